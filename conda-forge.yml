@@ -1,0 +1,27 @@
+# .ci_support/, .scripts/ and .github/workflows/conda-build.yml are generated from
+# this file by `python -m feedstock rerender`.
+azure:
+  # Nothing builds on Azure; an id keeps conda-smithy from asking Azure for one.
+  build_id: 0
+conda_build:
+  error_overlinking: true
+  pkg_format: '2'
+  # Level 22's window spans Ray's three binaries, which share much of their code.
+  zstd_compression_level: 22
+conda_forge_output_validation: false
+github_actions:
+  store_build_artifacts: true
+  # The owner switches this on; see docs/publishing.md.
+  upload_packages: false
+provider:
+  linux_64: github_actions
+  linux_aarch64: github_actions
+  osx_64: None
+  osx_arm64: github_actions
+  win_64: None
+skip_render:
+  - .gitignore
+  - LICENSE.txt
+  - README.md
+  - build-locally.py
+upload_on_branch: main

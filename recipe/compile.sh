@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# compile.sh SOURCE DESTINATION: compile Ray into a wheel, by Ray's own steps.
+# SOURCE is conda-build's copy, so a user's checkout stays as it is.
+set -euo pipefail
+cd "$1"
+destination=$2
+
+wanted=$(tr -d '[:space:]' < .bazelversion)
+if [[ "$(bazel --version)" != "bazel ${wanted}"* ]]; then
+  echo "error: this Ray asks for Bazel ${wanted}. Name that version in meta.yaml." >&2
+  exit 1
+fi
+
+# Ray's nodes compare versions and commits before they join a cluster.
+sed "s/^commit = .*/commit = \"${RAY_COMMIT}\"/" python/ray/_version.py > _version.new
+mv _version.new python/ray/_version.py
+
+echo "Building the dashboard"
+(cd python/ray/dashboard/client && npm ci && npm run build)
+
+cache="${RAY_FEEDSTOCK_CACHE}/bazel"
+cat >> .bazelrc <<BAZELRC
+
+startup --batch --output_user_root=${cache}/root
+build --jobs=${RAY_BAZEL_JOBS:-2}
+build --disk_cache=${cache}/actions --repository_cache=${cache}/downloads
+build --action_env=PATH --host_action_env=PATH --repo_env=CC=${CC}
+BAZELRC
+
+echo "Compiling Ray"
+rm -rf "${destination}"
+RAY_DISABLE_EXTRA_CPP=1 RAY_BUILD_REDIS=0 BAZEL_PATH=$(command -v bazel) \
+  python -m pip wheel --verbose --no-deps --no-build-isolation -w "${destination}" ./python

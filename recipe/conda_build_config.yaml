@@ -1,0 +1,21 @@
+# conda-forge has gymnasium 1.2.2, which RLlib pins, up to Python 3.13.
+python:
+  - 3.11.* *_cpython
+  - 3.12.* *_cpython
+  - 3.13.* *_cp313
+# Zipped with `python` by conda-forge's pinning, so it needs as many entries.
+is_python_min:
+  - true
+  - false
+  - false
+
+# Where Ray's wheel comes from: pinned, wheel or source (see docs/origins.md).
+ray_origin:
+  - pinned
+
+channel_sources:
+  - conda-forge
+# Where CI uploads once the owner switches uploads on (see docs/publishing.md).
+# Without this key, conda-forge's pinning would name conda-forge itself.
+channel_targets:
+  - your-channel main

@@ -1,0 +1,565 @@
+# `python -m feedstock bump` rewrites these three lines, and wheels.json.
+{% set release = "2.61.0" %}
+{% set commit = "57eb4449db0fd947ffd304817e4e063bcf7adeb3" %}
+{% set build_number = 0 %}
+
+# The newest TensorFlow that exports every symbol the Metal plug-in imports.
+{% set tensorflow_version = "2.19.1" %}
+{% set metal_version = "1.2.0" %}
+
+# A user's own wheel or checkout brings its version. Its origin shows in the
+# build string, so that it is never mistaken for the pinned wheel.
+{% set version = environ.get("RAY_VERSION", release) %}
+{% set origin_tag = "" %}
+{% set origin_tag = "wheel_" %}  # [ray_origin == "wheel"]
+{% set origin_tag = "source_" %}  # [ray_origin == "source"]
+{% set build_string = origin_tag ~ "py" ~ CONDA_PY ~ "_" ~ build_number %}
+{% set metal_build = "metal_py" ~ CONDA_PY ~ "_" ~ build_number %}
+
+package:
+  name: ray-packages
+  version: {{ version }}
+
+# Wheels are no `source`: build.sh fetches them by name, so that the user's
+# package index settings hold.
+source:  # [ray_origin == "source"]
+  path: {{ environ.get("RAY_CHECKOUT") }}  # [ray_origin == "source" and "RAY_CHECKOUT" in environ]
+  git_url: https://github.com/ray-project/ray.git  # [ray_origin == "source" and "RAY_CHECKOUT" not in environ]
+  git_rev: {{ commit }}  # [ray_origin == "source" and "RAY_CHECKOUT" not in environ]
+  folder: ray-source  # [ray_origin == "source"]
+
+# build.sh does all the work once, and leaves one tree per output in stage/.
+# Each output's install.sh only moves its tree into place, so most outputs need
+# no environment of their own, which keeps the build quick.
+build:
+  number: {{ build_number }}
+  skip: true  # [not (linux64 or aarch64 or (osx and arm64))]
+  script_env:
+    - RAY_ORIGIN={{ ray_origin }}
+    - TENSORFLOW_VERSION={{ tensorflow_version }}
+    - METAL_VERSION={{ metal_version }}
+    - RAY_COMMIT={{ environ.get("RAY_COMMIT", commit) }}  # [ray_origin == "source"]
+    - RAY_BAZEL_JOBS  # [ray_origin == "source" and "RAY_BAZEL_JOBS" in environ]
+    - RAY_WHEEL  # [ray_origin == "wheel"]
+    - RAY_FEEDSTOCK_CACHE  # ["RAY_FEEDSTOCK_CACHE" in environ]
+    - PIP_CERT  # ["PIP_CERT" in environ]
+    - PIP_CONFIG_FILE  # ["PIP_CONFIG_FILE" in environ]
+    - PIP_EXTRA_INDEX_URL  # ["PIP_EXTRA_INDEX_URL" in environ]
+    - PIP_FIND_LINKS  # ["PIP_FIND_LINKS" in environ]
+    - PIP_INDEX_URL  # ["PIP_INDEX_URL" in environ]
+
+requirements:
+  build:
+    # The target's Python version, because it writes the .pyc files.
+    - python
+    - pip
+    - patch
+    - llvm-tools  # [linux]
+    - patchelf  # [linux]
+    - {{ compiler("c") }}  # [ray_origin == "source"]
+    - {{ compiler("cxx") }}  # [ray_origin == "source"]
+    - {{ stdlib("c") }}  # [ray_origin == "source"]
+    # What Ray's .bazelversion asks for; compile.sh checks that it still does.
+    - bazel {{ environ.get("RAY_BAZEL_VERSION", "7.5.0") }}  # [ray_origin == "source"]
+    - cython  # [ray_origin == "source"]
+    - nodejs 20.*  # [ray_origin == "source"]
+    - setuptools  # [ray_origin == "source"]
+    - wheel  # [ray_origin == "source"]
+
+# Run requirements follow the wheels' own metadata; feedstock/requirements.py
+# holds every difference, with its reason.
+outputs:
+  - name: ray-core
+    script: install.sh
+    build:
+      string: {{ build_string }}
+      entry_points:
+        - ray = ray.scripts.scripts:main
+      # build.sh sets the RPATHs itself, before it hashes the files for RECORD.
+      # Mach-O files must stay as they are, or their signatures break.
+      binary_relocation: false
+      detect_binary_files_with_prefix: false
+      # build.sh has compiled them, with a Python that runs on the build machine.
+      skip_compile_pyc:
+        - "*.py"
+      # The system's own libraries. Nothing is compiled, so no sysroot names them.
+      missing_dso_whitelist:
+        - "*/ld-linux-*.so.*"  # [linux]
+        - "*/lib[cm].so.6"  # [linux]
+        - "*/libdl.so.2"  # [linux]
+        - "*/libpthread.so.0"  # [linux]
+        - "*/librt.so.1"  # [linux]
+        - /usr/lib/*  # [osx]
+        - /System/Library/Frameworks/*  # [osx]
+    requirements:
+      host:
+        - python
+        - libgcc  # [linux]
+        - libstdcxx  # [linux]
+      run:
+        - python
+        - __glibc >={{ environ.get("RAY_SYSTEM_FLOOR", "2.17") }},<3.0.a0  # [linux]
+        - __osx >={{ environ.get("RAY_SYSTEM_FLOOR", "12.0") }}  # [osx]
+        - libgcc  # [linux and ray_origin == "pinned"]
+        - libstdcxx  # [linux and ray_origin == "pinned"]
+        # Ray built elsewhere may need a runtime as new as today's compilers.
+        - {{ pin_compatible("libgcc", max_pin=None) }}  # [linux and ray_origin != "pinned"]
+        - {{ pin_compatible("libstdcxx", max_pin=None) }}  # [linux and ray_origin != "pinned"]
+        - libcxx  # [osx and ray_origin == "source"]
+        - click >=7.0
+        - filelock
+        - jsonschema
+        - msgpack-python >=1.0.0,<2.0.0
+        - packaging >=24.2
+        - protobuf >=3.20.3
+        - pyyaml
+        - requests
+    test:
+      requires:
+        - pip
+      files:
+        - tests
+      commands:
+        - pip check
+        - ray --help
+        - python tests/record.py ray
+        - python tests/isolated.py python tests/core.py
+    about:
+      summary: Ray's tasks, actors and object store, and all of its Python code
+      license: Apache-2.0
+      license_file:
+        - licenses/Apache-2.0.txt
+        - licenses/NOTICE.txt
+        - notices/ray-core/
+
+  - name: ray-default
+    script: install.sh
+    build:
+      string: {{ build_string }}
+      skip: true  # ["RAY_WHEEL_LACKS_DASHBOARD" in environ]
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-core", exact=True) }}
+        - aiohttp >=3.14.4
+        - aiohttp-cors
+        - colorful
+        - grpcio >=1.42.0
+        - opencensus
+        - opentelemetry-exporter-prometheus
+        - opentelemetry-proto
+        - opentelemetry-sdk >=1.30.0
+        - prometheus_client >=0.7.1
+        - py-spy >=0.2.0  # [py<312]
+        - py-spy >=0.4.0  # [py>=312]
+        - pydantic >=2.5.0,<3
+        - smart_open
+        - virtualenv >=20.0.24,!=20.21.1
+    test:
+      requires:
+        - pip
+      files:
+        - tests
+      commands:
+        - pip check
+        - python tests/isolated.py python tests/dashboard.py
+    about:
+      summary: Ray's dashboard, job server and cluster launcher
+      license: Apache-2.0
+      license_file:
+        - licenses/Apache-2.0.txt
+        - notices/ray-default/
+
+  - name: ray-client
+    build:
+      string: {{ build_string }}
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-core", exact=True) }}
+        - grpcio  # [linux]
+        - grpcio !=1.56.0  # [osx]
+    test:
+      files:
+        - tests
+      commands:
+        - python tests/isolated.py python tests/client.py
+    about:
+      summary: Ray Client, to drive a remote cluster through ray:// addresses
+      license: Apache-2.0
+      license_file: licenses/Apache-2.0.txt
+
+  - name: ray-data
+    build:
+      string: {{ build_string }}
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-core", exact=True) }}
+        - fsspec
+        - numpy >=1.20
+        - pandas >=2.2.3
+        - pyarrow >=23.0.0
+    test:
+      files:
+        - tests
+      commands:
+        - python tests/isolated.py python tests/data.py
+    about:
+      summary: Ray Data, for distributed datasets
+      license: Apache-2.0
+      license_file: licenses/Apache-2.0.txt
+
+  - name: ray-java
+    script: install.sh
+    build:
+      string: {{ build_string }}
+      # Only Ray's release builds compile the jar.
+      skip: true  # [ray_origin == "source" or "RAY_WHEEL_LACKS_JAR" in environ]
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-core", exact=True) }}
+        - openjdk >=8
+    test:
+      files:
+        - tests
+      commands:
+        - python tests/isolated.py python tests/java.py
+    about:
+      summary: Ray's Java worker, to call Java from Python and back
+      license: Apache-2.0
+      license_file:
+        - licenses/Apache-2.0.txt
+        - notices/ray-java/
+
+  - name: ray-serve
+    build:
+      string: {{ build_string }}
+      skip: true  # ["RAY_WHEEL_LACKS_DASHBOARD" in environ]
+      entry_points:
+        - serve = ray.serve.scripts:cli
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-default", exact=True) }}
+        - fastapi >=0.133.0
+        - grpcio-reflection
+        - jinja2
+        - mmh3
+        - numpy >=1.20
+        - starlette >=1.0.1
+        - uvicorn-standard >=0.26.0
+        - watchfiles
+    test:
+      files:
+        - tests
+      commands:
+        - serve --help
+        - python tests/isolated.py python tests/serve.py
+    about:
+      summary: Ray Serve, for serving models over HTTP and gRPC
+      license: Apache-2.0
+      license_file: licenses/Apache-2.0.txt
+
+  - name: ray-tune
+    build:
+      string: {{ build_string }}
+      entry_points:
+        - tune = ray.tune.cli.scripts:cli
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-core", exact=True) }}
+        - fsspec
+        - pandas
+        - pyarrow >=23.0.0
+        - pydantic >=2.5.0,<3
+        - tensorboardx >=1.9
+    test:
+      files:
+        - tests
+      commands:
+        - tune --help
+        - python tests/isolated.py python tests/tune.py
+    about:
+      summary: Ray Tune, for hyperparameter search
+      license: Apache-2.0
+      license_file: licenses/Apache-2.0.txt
+
+  - name: ray-train
+    build:
+      string: {{ build_string }}
+    requirements:
+      run:
+        # Upstream's `train` and `tune` extras are the same list.
+        - {{ pin_subpackage("ray-tune", exact=True) }}
+    test:
+      files:
+        - tests
+      commands:
+        - python tests/isolated.py python tests/train.py
+    about:
+      summary: Ray Train, for distributed training
+      license: Apache-2.0
+      license_file: licenses/Apache-2.0.txt
+
+  - name: ray-rllib
+    script: install.sh
+    build:
+      string: {{ build_string }}
+      entry_points:
+        - rllib-doctor = rllib_doctor.cli:main
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-tune", exact=True) }}
+        - dm-tree
+        - gymnasium ==1.2.2
+        - lz4
+        - ormsgpack >=1.7.0
+        - pillow
+        - scipy
+    test:
+      requires:
+        - pip
+      files:
+        - tests
+      commands:
+        - pip check
+        - rllib-doctor --help
+        - python tests/isolated.py python tests/rllib.py
+    about:
+      summary: RLlib without a deep learning framework, and rllib-doctor
+      license: Apache-2.0 AND BSD-3-Clause
+      license_file:
+        - licenses/Apache-2.0.txt
+        - doctor/LICENSE.txt
+
+  # conda-forge has no TensorFlow for macOS, and the plug-in needs symbols that
+  # only Google's build exports.
+  - name: tensorflow
+    version: {{ tensorflow_version }}
+    script: install.sh
+    build:
+      string: {{ metal_build }}
+      skip: true  # [not osx or py>312]
+      entry_points:
+        - import_pb_to_tensorboard = tensorflow.python.tools.import_pb_to_tensorboard:main
+        - saved_model_cli = tensorflow.python.tools.saved_model_cli:main
+        - tf_upgrade_v2 = tensorflow.tools.compatibility.tf_upgrade_v2_main:main
+        - tflite_convert = tensorflow.lite.python.tflite_convert:main
+        - toco = tensorflow.lite.python.tflite_convert:main
+      binary_relocation: false
+      detect_binary_files_with_prefix: false
+      skip_compile_pyc:
+        - "*.py"
+      # conda-build's check takes minutes on a 650 MB library. The feedstock's
+      # audit resolves these files' libraries, and the plug-in's symbols too.
+      overlinking_ignore_patterns:
+        - "*"
+    requirements:
+      host:
+        - python
+      run:
+        - python
+        - __osx >=12.0
+        - absl-py >=1.0.0
+        - astunparse >=1.6.0
+        - gast >=0.2.1,!=0.5.0,!=0.5.1,!=0.5.2
+        - google-pasta >=0.1.1
+        - grpcio >=1.24.3,<2.0
+        - h5py >=3.11.0
+        - keras >=3.5.0
+        - ml_dtypes >=0.5.1,<1.0.0
+        - numpy >=1.26.0,<2.2.0
+        - opt_einsum >=2.3.2
+        - packaging
+        - protobuf >=5.26,<7
+        - python-flatbuffers >=24.3.25
+        - requests >=2.21.0,<3
+        - setuptools
+        - six >=1.12.0
+        - tensorboard >=2.19.0,<2.20
+        - termcolor >=1.1.0
+        - typing_extensions >=3.6.6
+        - wrapt >=1.11.0
+      run_constrained:
+        # A constraint, because conda-build cannot order two outputs that need
+        # each other. ray-tf asks for both.
+        - tensorflow-metal =={{ metal_version }} {{ metal_build }}
+        - libtensorflow <0a0
+        - libtensorflow_cc <0a0
+        - libtensorflow_framework <0a0
+        - tensorflow-base <0a0
+    test:
+      requires:
+        - pip
+        - pyarrow >=23.0.0
+      files:
+        - tests
+      commands:
+        - pip check
+        - saved_model_cli --help
+        - python tests/record.py tensorflow
+        - python tests/tensorflow_imports.py
+    about:
+      home: https://www.tensorflow.org
+      summary: Google's TensorFlow build for Apple silicon, as the Metal plug-in needs it
+      license: Apache-2.0
+      license_file:
+        - licenses/Apache-2.0.txt
+        - notices/tensorflow/
+
+  - name: tensorflow-metal
+    version: {{ metal_version }}
+    script: install.sh
+    build:
+      string: {{ metal_build }}
+      skip: true  # [not osx or py>312]
+      binary_relocation: false
+      detect_binary_files_with_prefix: false
+      # Its library lives in the tensorflow package; the audit resolves it there.
+      overlinking_ignore_patterns:
+        - "*"
+    requirements:
+      run:
+        - tensorflow =={{ tensorflow_version }} {{ metal_build }}
+        - __osx >=12.1
+        - wheel >=0.35,<1
+        - six >=1.15.0
+    test:
+      requires:
+        - pip
+      files:
+        - tests
+      commands:
+        - pip check
+        - python tests/record.py tensorflow-metal
+        - python tests/metal_plugin.py
+    about:
+      home: https://developer.apple.com/metal/tensorflow-plugin/
+      summary: Apple's Metal GPU plug-in for TensorFlow
+      license: MIT
+      license_file: notices/tensorflow-metal/
+
+  # A framework comes in through any of its packages, so each side forbids all of
+  # the other's. A mutex package would leave the old framework behind on a swap.
+  - name: ray-torch
+    build:
+      string: generic_{{ build_string }}  # [linux]
+      string: mps_{{ build_string }}  # [osx]
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-core", exact=True) }}
+        # No build is named: the solver picks CUDA where there is a driver, and
+        # conda-forge's only build for macOS includes MPS.
+        - pytorch
+      run_constrained:
+        - ray-tf <0a0
+        - libtensorflow <0a0
+        - libtensorflow_cc <0a0
+        - libtensorflow_framework <0a0
+        - tensorflow <0a0
+        - tensorflow-base <0a0
+    test:
+      files:
+        - tests
+      commands:
+        - python tests/isolated.py python tests/framework.py torch
+    about:
+      summary: Ray with PyTorch, and never TensorFlow
+      license: Apache-2.0
+      license_file: licenses/Apache-2.0.txt
+
+  - name: ray-tf
+    build:
+      string: generic_{{ build_string }}  # [linux]
+      string: metal_{{ build_string }}  # [osx]
+      # Neither conda-forge's TensorFlow nor the Metal plug-in goes beyond 3.12.
+      skip: true  # [py>312]
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-core", exact=True) }}
+        - tensorflow  # [linux]
+        - tensorflow =={{ tensorflow_version }} {{ metal_build }}  # [osx]
+        - tensorflow-metal =={{ metal_version }} {{ metal_build }}  # [osx]
+      run_constrained:
+        - ray-torch <0a0
+        - libtorch <0a0
+        - pytorch <0a0
+    test:
+      files:
+        - tests
+      commands:
+        - python tests/isolated.py python tests/framework.py tensorflow
+    about:
+      summary: Ray with TensorFlow, and never PyTorch
+      license: Apache-2.0
+      license_file: licenses/Apache-2.0.txt
+
+  - name: ray-rllib-torch
+    script: install.sh
+    build:
+      string: generic_{{ build_string }}  # [linux]
+      string: mps_{{ build_string }}  # [osx]
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-rllib", exact=True) }}
+        - {{ pin_subpackage("ray-torch", exact=True) }}
+      run_constrained:
+        - ray-rllib-tf <0a0
+    test:
+      requires:
+        - pip
+      files:
+        - tests
+      commands:
+        - pip check
+        - python tests/isolated.py python tests/flavour.py torch
+        - python tests/isolated.py python tests/aggregators.py APPO 1 0
+        - python tests/isolated.py rllib-doctor
+        - python tests/isolated.py python tests/mps.py --if-available  # [osx]
+    about:
+      summary: RLlib with PyTorch alone, on the GPU of Apple silicon too
+      license: Apache-2.0
+      license_file: licenses/Apache-2.0.txt
+
+  - name: ray-rllib-tf
+    script: install.sh
+    build:
+      string: generic_{{ build_string }}  # [linux]
+      string: metal_{{ build_string }}  # [osx]
+      skip: true  # [py>312]
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-rllib", exact=True) }}
+        - {{ pin_subpackage("ray-tf", exact=True) }}
+        # RLlib's TensorFlow models are written for Keras 2.
+        - tf-keras
+      run_constrained:
+        - ray-rllib-torch <0a0
+    test:
+      requires:
+        - pip
+      files:
+        - tests
+      commands:
+        - pip check
+        - python tests/isolated.py python tests/flavour.py tf
+        - python tests/isolated.py rllib-doctor
+    about:
+      summary: RLlib with TensorFlow alone, on the GPU of Apple silicon too
+      license: Apache-2.0
+      license_file: licenses/Apache-2.0.txt
+
+about:
+  home: https://www.ray.io
+  summary: Ray and RLlib for ARM, with exactly one deep learning framework
+  description: |
+    Ray is a distributed runtime for Python, and RLlib is its reinforcement
+    learning library. These packages carry Ray's core for linux-aarch64,
+    osx-arm64 and linux-64, and RLlib in two flavours that exclude each other:
+    ray-rllib-torch and ray-rllib-tf.
+  license: Apache-2.0
+  license_file: licenses/Apache-2.0.txt
+  doc_url: https://docs.ray.io
+  dev_url: https://github.com/ray-project/ray
+
+extra:
+  feedstock-name: ray-packages
+  # The owner of a fork lists its maintainers' GitHub names here.
+  recipe-maintainers: []

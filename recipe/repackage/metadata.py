@@ -1,0 +1,51 @@
+"""Keeps an installed distribution's metadata true to what is packaged."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import re
+from pathlib import Path
+
+from .wheels import sha256
+
+# Requirements of Google's wheel that the package restates (or drops, for None).
+TENSORFLOW_REQUIREMENTS = {
+    # The wheel asks for <6, which cannot be solved beside Ray's pyarrow. A patch
+    # restores the one call that protobuf 6 removed.
+    "protobuf": "protobuf >=5.26,<7",
+    # Used only by a code generator that the wheel does not run.
+    "libclang": None,
+    # Optional support for gs:// paths, which conda-forge does not have.
+    "tensorflow-io-gcs-filesystem": None,
+}
+
+
+def restate_requirements(dist_info: Path, changes: dict[str, str | None]) -> None:
+    def restate(line: re.Match[str]) -> str:
+        name = line["name"].replace("_", "-")
+        if name not in changes:
+            return line[0]
+        return f"Requires-Dist: {changes[name]}\n" if changes[name] else ""
+
+    file = dist_info / "METADATA"
+    pattern = r"(?m)^Requires-Dist: (?P<name>[\w.-]+).*\n"
+    file.write_text(re.sub(pattern, restate, file.read_text("utf-8")), "utf-8")
+
+
+def write_record(dist_info: Path) -> None:
+    """List every file beside `dist_info`, as it is now."""
+    site_packages = dist_info.parent
+    record = dist_info / "RECORD"
+    # Byte for byte what conda-build writes later.
+    (dist_info / "INSTALLER").write_text("conda")
+    with record.open("w", newline="", encoding="utf-8") as file:
+        rows = csv.writer(file, lineterminator="\n")
+        for path in sorted(p for p in site_packages.rglob("*") if p.is_file()):
+            name = path.relative_to(site_packages).as_posix()
+            # Python may rewrite a .pyc file, so pip does not hash them either.
+            if path == record or path.suffix == ".pyc":
+                rows.writerow([name, "", ""])
+                continue
+            digest = base64.urlsafe_b64encode(bytes.fromhex(sha256(path))).rstrip(b"=")
+            rows.writerow([name, f"sha256={digest.decode()}", path.stat().st_size])

@@ -1,0 +1,42 @@
+"""Applies a patch series to an unpacked wheel."""
+
+from __future__ import annotations
+
+import subprocess
+from pathlib import Path
+
+from . import RepackageError
+
+PATCHES = Path(__file__).parents[1] / "patches"
+
+
+def series(project: str, patches: Path = PATCHES) -> list[Path]:
+    return sorted((patches / project).glob("*.patch"))
+
+
+def try_patch(tree: Path, patch: Path, *, reverse: bool = False) -> str | None:
+    """Apply all of a patch or none of it. Return the complaint, if there is one.
+
+    Lines may have moved, but every line of context must match.
+    """
+    command = ["patch", "-p1", "--fuzz=0", "--force", "--no-backup-if-mismatch"]
+    command += ["--reverse"] if reverse else []
+    command += ["-d", str(tree), "-i", str(patch.resolve())]
+    for options in (["--dry-run"], []):
+        run = subprocess.run(
+            command + options, capture_output=True, text=True, check=False
+        )
+        if run.returncode:
+            return (run.stdout + run.stderr).strip()
+    return None
+
+
+def apply_series(tree: Path, patches: list[Path]) -> None:
+    for patch in patches:
+        complaint = try_patch(tree, patch)
+        if complaint:
+            raise RepackageError(
+                f"{patch.name} does not apply exactly:\n{complaint}\n"
+                "Refresh it as docs/maintaining.md describes."
+            )
+        print(f"Applied {patch.name}")

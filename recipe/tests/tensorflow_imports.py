@@ -1,0 +1,14 @@
+"""TensorFlow imports quietly beside protobuf 6 and pyarrow, in either order."""
+
+import subprocess
+import sys
+
+for order in ("tensorflow, pyarrow", "pyarrow, tensorflow"):
+    code = f"""
+import {order}
+assert pyarrow.array([1, 2]).sum().as_py() == 3
+assert int(tensorflow.function(tensorflow.reduce_sum)([1, 2])) == 3
+"""
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert "GetPrototype" not in run.stderr, run.stderr
