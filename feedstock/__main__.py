@@ -1,0 +1,64 @@
+"""python -m feedstock: the maintainer's commands."""
+
+from __future__ import annotations
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+from . import ROOT, toolchain
+from .errors import exit_with
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m feedstock")
+    command = parser.add_subparsers(dest="command", required=True).add_parser
+    test = command("test", help="build, install and test; other options go to pytest")
+    test.add_argument("--quick", action="store_true", help="only the tests that build nothing")
+    test.add_argument("--slow", action="store_true", help="add the tests that CI leaves out")
+    command("lint", help="run conda-smithy lint, ruff, mypy and shellcheck")
+    command("rerender", help="regenerate the CI files with conda-smithy")
+    bump = command("bump", help="move the recipe to another Ray release")
+    bump.add_argument("version", help="such as 2.60.1, or latest")
+    patches = command("patches", help="edit Ray's patch series with git")
+    patches.add_argument("action", choices=("edit", "save"))
+    patches.add_argument("--ray", metavar="VERSION", help="with edit: rebase onto this release")
+    patches.add_argument("--dir", type=Path, default=ROOT / "patch-workspace")
+    bench = command("bench", help="measure the linux-64 packages beside stock Ray")
+    bench.add_argument("measures", nargs="*", metavar="MEASURE", help="default: all of them")
+    bench.add_argument("--runs", type=int, default=5, help="per contender (default: 5)")
+    bench.add_argument("--json", type=Path, metavar="FILE", help="write the figures here too")
+    return parser
+
+
+def run() -> int:
+    options, others = parser().parse_known_args()
+    if others and options.command != "test":
+        parser().error(f"unrecognized arguments: {' '.join(others)}")
+    toolchain.enter(["-m", "feedstock", *sys.argv[1:]])
+
+    if options.command == "test":
+        marker = "quick" if options.quick else "" if options.slow else "not slow"
+        return subprocess.call([sys.executable, "-m", "pytest", "-m", marker, *others], cwd=ROOT)
+
+    from . import bench, bump, lint, patch_workspace, rerender
+
+    if options.command == "lint":
+        return lint.run()
+    if options.command == "bench":
+        return bench.run(options.measures, options.runs, options.json)
+    if options.command == "rerender":
+        changed = rerender.rerender(ROOT)
+        print("\n".join(f"Changed {path}" for path in changed) or "Nothing changed.")
+    elif options.command == "bump":
+        bump.bump(options.version, ROOT)
+    elif options.action == "edit":
+        patch_workspace.edit(options.dir.resolve(), options.ray)
+    else:
+        patch_workspace.save(options.dir.resolve())
+    return 0
+
+
+if __name__ == "__main__":
+    exit_with(run)

@@ -1,0 +1,64 @@
+"""Runs conda-build, or boa, on a copy of the recipe."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from . import RECIPE, recipe_files, toolchain
+from .configs import Config
+from .origins import Origin
+from .process import Log
+
+
+class Builder:
+    def __init__(self, name: str, config: Config, origin: Origin, work: Path) -> None:
+        self.config, self.origin, self.work = config, origin, work
+        self.boa = name == "boa"
+        self.prefix = toolchain.environment(
+            *(("boa", toolchain.BOA) if self.boa else ("toolchain", toolchain.TOOLS))
+        )
+        self.channel = work / "channel"
+        # A copy, because conda-build cannot take a path with a space.
+        unwanted = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(RECIPE, work / "recipe", ignore=unwanted)
+        shutil.copy(config.file, work / "config.yaml")
+
+    def build(self, compression: int, log: Log) -> list[Path]:
+        command = self._command("mambabuild" if self.boa else "build")
+        command += ["--no-test", "--no-anaconda-upload", "--error-overlinking"]
+        command += ["--zstd-compression-level", str(compression)]
+        command += ["--output-folder", self.channel]
+        progress = r"Packaging [a-z-]+$|Compiling Ray|Building the dashboard"
+        log.run("The build", command, env=self._variables(), progress=progress)
+        return sorted((self.channel / self.config.platform).glob("*.conda"))
+
+    def debug(self, output_id: str | None) -> int:
+        command = self._command("debug")
+        command += ["--output-id", output_id] if output_id else []
+        return subprocess.call(command, env=self._variables())
+
+    def _command(self, verb: str) -> list[str | Path]:
+        command: list[str | Path] = [self.prefix / "bin" / f"conda-{verb}"]
+        command += [self.work / "recipe", "-m", self.work / "config.yaml"]
+        command += ["--variants", f"{{ray_origin: [{self.origin.kind}]}}"]
+        if self.origin.kind == "source":
+            # It names the compilers, which no generated config needs.
+            command += ["--exclusive-config-files", recipe_files.conda_forge_pinning()]
+        return [*command, "--croot", self.work / "croot", *toolchain.CONDA_FORGE]
+
+    def _variables(self) -> dict[str, str]:
+        inherited = toolchain.variables("boa" if self.boa else "conda")
+        variables = {
+            # The recipe reads several RAY_ variables; none may come in by accident.
+            name: value
+            for name, value in inherited.items()
+            if not name.startswith("RAY_") or name == "RAY_FEEDSTOCK_CACHE"
+        }
+        variables["PATH"] = f"{self.prefix / 'bin'}{os.pathsep}{variables['PATH']}"
+        # The solver must know of a system that a cross build cannot detect.
+        system = "OSX=14.0" if self.config.platform.startswith("osx") else "GLIBC=2.28"
+        name, version = system.split("=")
+        return {f"CONDA_OVERRIDE_{name}": version, **variables, **self.origin.variables}
