@@ -10,7 +10,7 @@ from pathlib import Path
 from . import RECIPE, recipe_files, toolchain
 from .configs import Config
 from .origins import Origin
-from .process import Log
+from .process import Command, Log
 
 
 class Builder:
@@ -40,8 +40,8 @@ class Builder:
         command += ["--output-id", output_id] if output_id else []
         return subprocess.call(command, env=self._variables())
 
-    def _command(self, verb: str) -> list[str | Path]:
-        command: list[str | Path] = [self.prefix / "bin" / f"conda-{verb}"]
+    def _command(self, verb: str) -> Command:
+        command: Command = [self.prefix / "bin" / f"conda-{verb}"]
         command += [self.work / "recipe", "-m", self.work / "config.yaml"]
         command += ["--variants", f"{{ray_origin: [{self.origin.kind}]}}"]
         if self.origin.kind == "source":

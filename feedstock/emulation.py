@@ -14,6 +14,7 @@ from pathlib import Path
 
 from . import RECIPE, ROOT, toolchain
 from .errors import FeedstockError
+from .process import Command
 
 QEMU = ("qemu-execve-aarch64=10.2.2", "sysroot_linux-aarch64=2.28")
 
@@ -25,10 +26,10 @@ _MAGIC = b"\x7fELF\x02\x01\x01" + bytes(9) + b"\x02\x00\xb7\x00"
 _MASK = b"\xff" * 7 + b"\x00" + b"\xff" * 8 + b"\xfe\xff\xff\xff"
 
 
-def emulated(command: Sequence[str | Path]) -> list[str | Path]:
+def emulated(command: Sequence[str | Path]) -> Command:
     """`command`, on loopback only, where it and its children can run aarch64 programs."""
     qemu = toolchain.environment("qemu", QEMU)
-    isolated = [sys.executable, RECIPE / "tests" / "isolated.py"]
+    isolated: Command = [sys.executable, RECIPE / "tests" / "isolated.py"]
     this_module = ["env", f"PYTHONPATH={ROOT}", sys.executable, "-m", __name__]
     return [*isolated, *this_module, qemu, *command]
 

@@ -13,7 +13,7 @@ from . import toolchain
 from .configs import Config, host_platform
 from .errors import FeedstockError
 from .packages import Package, name_of
-from .process import Log, network_or_disk_trouble
+from .process import Command, Log, network_or_disk_trouble
 from .requirements import pypi_requirement
 
 # The oldest glibc of today's conda-forge builds, and of the emulator's sysroot.
@@ -40,12 +40,15 @@ class Installer:
     def create(self, prefix: Path, specs: Sequence[str]) -> None:
         self._micromamba("create", prefix, specs)
 
+    def add_alone(self, prefix: Path, specs: Sequence[str]) -> None:
+        self._micromamba("install", prefix, ["--no-deps", *specs])
+
     def missing(self, specs: Sequence[str]) -> list[str]:
         """The specs that conda-forge cannot supply beside the ones before them."""
         solved = [f"python={self.config.python}"]
         if _solves(self.config.platform, (*solved, *specs)):
             return []
-        missing = []
+        missing: list[str] = []
         for spec in specs:
             fits = _solves(self.config.platform, (*solved, spec))
             (solved if fits else missing).append(spec)
@@ -56,28 +59,27 @@ class Installer:
         needed = package.outside_requirements(family)
         missing = self.missing(needed)
         self.create(prefix, [spec for spec in needed if spec not in missing])
-        ours = [sibling.spec for sibling in package.brings(family)]
-        self._micromamba("install", prefix, ["--no-deps", *ours])
+        self.add_alone(prefix, [sibling.spec for sibling in package.brings(family)])
 
         site_packages = prefix / f"lib/python{self.config.python}/site-packages"
         before = set(site_packages.glob("*.dist-info"))
         python = toolchain.environment("python", [f"python={self.config.python}"]) / "bin/python"
         if missing:
             wanted = [pypi_requirement(spec) for spec in missing]
-            command: list[str | Path] = [toolchain.tool("uv"), "pip", "install"]
+            command: Command = [toolchain.tool("uv"), "pip", "install"]
             command += ["--python", python, "--target", site_packages, "--only-binary=:all:"]
             command += ["--python-platform", PYPI_PLATFORMS[self.config.platform]]
             command += [STAND_IN_VERSIONS.get(name_of(w), w) for w in wanted]
             self.log.run("Installing wheels from PyPI", command, env=_uv_variables())
         # An emulator would take minutes over this. Some packages ship files for other
         # Pythons, which do not compile and are never imported.
-        compile_all = [python, "-m", "compileall", "-qq", "-j0", "-x", "/tests?/"]
+        compile_all: Command = [python, "-m", "compileall", "-qq", "-j0", "-x", "/tests?/"]
         subprocess.run([*compile_all, site_packages.parent], capture_output=True, check=False)
         added = set(site_packages.glob("*.dist-info")) - before
         return sorted(path.name.removesuffix(".dist-info") for path in added)
 
     def _micromamba(self, verb: str, prefix: Path, arguments: Sequence[str]) -> None:
-        command: list[str | Path] = [toolchain.tool("micromamba"), verb, "--yes"]
+        command: Command = [toolchain.tool("micromamba"), verb, "--yes"]
         command += ["--prefix", prefix, "--platform", self.config.platform]
         command += ["--channel", self.channel.as_uri()] if self.channel else []
         command += [*toolchain.CONDA_FORGE, "--strict-channel-priority", "--no-pyc", *arguments]
@@ -91,7 +93,7 @@ def _variables(platform: str) -> dict[str, str]:
 
 @functools.cache
 def _solves(platform: str, specs: tuple[str, ...]) -> bool:
-    command: list[str | Path] = [toolchain.tool("micromamba"), "create", "--dry-run"]
+    command: Command = [toolchain.tool("micromamba"), "create", "--dry-run"]
     command += ["--name", "solve", "--platform", platform, *toolchain.CONDA_FORGE, *specs]
     solve = subprocess.run(
         command, env=_variables(platform), capture_output=True, text=True, check=False
@@ -105,7 +107,7 @@ def _solves(platform: str, specs: tuple[str, ...]) -> bool:
 def _uv_variables() -> dict[str, str]:
     """uv, because pip would apply this machine's markers; but with pip's own index."""
     variables = {"UV_CACHE_DIR": str(toolchain.cache() / "uv"), "UV_NATIVE_TLS": "1"}
-    ask = [toolchain.tool("python"), "-m", "pip", "config", "get", "global.index-url"]
+    ask: Command = [toolchain.tool("python"), "-m", "pip", "config", "get", "global.index-url"]
     configured = subprocess.run(ask, capture_output=True, text=True, check=False).stdout
     if index := os.environ.get("PIP_INDEX_URL") or configured.strip():
         variables["UV_DEFAULT_INDEX"] = index

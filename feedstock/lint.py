@@ -12,7 +12,7 @@ from .toolchain import tool
 
 # The conda-smithy findings that stand, by a phrase of each, with the reason.
 ACCEPTED = {
-    "at least 1 maintainer": "Maintainers are GitHub accounts; a fork's owner adds theirs.",
+    "some maintainers": "Maintainers are GitHub accounts; a fork's owner adds theirs.",
     "`__osx`": "The pinned wheel is not compiled here, so no stdlib('c') states its floor.",
 }
 

@@ -72,7 +72,7 @@ def _describe(wheel: Path, archive: zipfile.ZipFile, config: Config) -> Origin:
             "Give --wheel a file such as `pip download ray` fetches."
         )
     metadata, wheel_info = (message_from_bytes(archive.read(n)) for n in sorted(info))
-    python, _, platform_tag = wheel_info.get("Tag", "--").split("-")
+    python, _, platform_tag = f"{wheel_info['Tag']}--".split("-")[:3]
     fits = [p for p, tags in WHEEL_PLATFORMS.items() if re.fullmatch(tags, platform_tag)]
     if config.platform not in fits:
         advice = f"Build {fits[0]} with it" if fits else "Use a wheel for that platform"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from . import emulation, toolchain
 from .configs import host_platform
 from .environments import Installer
 from .packages import Package
-from .process import CommandFailed
+from .process import Command, CommandFailed
 
 # Whole package tests would take an hour under qemu, so it runs these parts of them.
 EMULATED_TESTS = {
@@ -41,34 +40,36 @@ class Tester:
     def test_all(self) -> dict[str, Outcome]:
         target, host = self.installer.config.platform, host_platform()
         if target == host:
-            return {p.name: self._attempt(self._natively, p) for p in self.family}
-        obstacle = f"{target} does not run on {host}"
+            return {package.name: self.test(package.name) for package in self.family}
+        obstacle: str | None = f"{target} does not run on {host}"
         if (target, host) == ("linux-aarch64", "linux-64"):
-            obstacle = emulation.obstacle() or ""
+            obstacle = emulation.obstacle()
         if obstacle:
             return {package.name: not_tested(obstacle) for package in self.family}
         return self._all_emulated()
+
+    def test(self, name: str) -> Outcome:
+        self.installer.log.step(f"Testing {name}")
+        package = next(package for package in self.family if package.name == name)
+        native = self.installer.config.platform == host_platform()
+        prefix = self.work / "test-env"
+        try:
+            return self._natively(package, prefix) if native else self._emulated(package, prefix)
+        except CommandFailed as error:
+            return Outcome("FAILED", failed=True, detail=str(error))
+        finally:
+            shutil.rmtree(prefix, ignore_errors=True)
 
     def _all_emulated(self) -> dict[str, Outcome]:
         outcomes = {p.name: not_tested("only on an ARM host") for p in self.family}
         chosen = [package for package in self.family if package.name in EMULATED_TESTS]
         for package in chosen:
-            outcome = outcomes[package.name] = self._attempt(self._emulated, package)
+            outcome = outcomes[package.name] = self.test(package.name)
             if outcome.summary.startswith("passed"):
                 for part in package.brings(self.family):
                     if part not in chosen:
                         outcomes[part.name] = Outcome(f"ran under qemu in {package.name}")
         return outcomes
-
-    def _attempt(self, test: Callable[[Package, Path], Outcome], package: Package) -> Outcome:
-        self.installer.log.step(f"Testing {package.name}")
-        prefix = self.work / "test-env"
-        try:
-            return test(package, prefix)
-        except CommandFailed as error:
-            return Outcome("FAILED", failed=True, detail=str(error))
-        finally:
-            shutil.rmtree(prefix, ignore_errors=True)
 
     def _natively(self, package: Package, prefix: Path) -> Outcome:
         needed = package.outside_requirements(self.family) + package.test_requires
@@ -76,7 +77,7 @@ class Tester:
             return not_tested(f"conda-forge cannot supply {'; '.join(missing)}")
         self.installer.create(prefix, [package.spec, *package.test_requires])
         # The package's own test, as `conda build --test` would run it.
-        activated = [toolchain.tool("micromamba"), "run", "--prefix", prefix]
+        activated: Command = [toolchain.tool("micromamba"), "run", "--prefix", prefix]
         self._run(package, [*activated, "bash", "-e", "run_test.sh"])
         return Outcome("passed")
 
@@ -90,7 +91,7 @@ class Tester:
         detail = f"Wheels from PyPI stood in for: {', '.join(filled)}" if filled else ""
         return Outcome(f"passed under qemu ({emulation.CPU})", detail=detail)
 
-    def _run(self, package: Package, command: list[str | Path]) -> None:
+    def _run(self, package: Package, command: Command) -> None:
         variables = toolchain.mamba_variables()
         variables.pop("RLLIB_FRAMEWORK", None)
         folder = package.root / "info" / "test"

@@ -32,7 +32,9 @@ def _git(workspace: Path, *arguments: str | Path) -> str:
         ["git", "-C", workspace, *options, *arguments], capture_output=True, text=True, check=False
     )
     if run.returncode:
-        raise FeedstockError(f"git {arguments[0]} stopped in {workspace}:\n{run.stdout}{run.stderr}")
+        raise FeedstockError(
+            f"git {arguments[0]} stopped in {workspace}:\n{run.stdout}{run.stderr}"
+        )
     return run.stdout
 
 
@@ -85,7 +87,9 @@ def save(workspace: Path, patches: Path = patching.PATCHES) -> None:
         diff = _git(workspace, "diff-tree", "--patch", *options, f"{commit}^", commit)
         name = re.sub(r"\W+", "-", header["subject"].lower()).strip("-")
         # Blob ids would change with every release.
-        series[f"{number:04}-{name}.patch"] = message + "---\n" + re.sub(r"(?m)^index .*\n", "", diff)
+        series[f"{number:04}-{name}.patch"] = (
+            message + "---\n" + re.sub(r"(?m)^index .*\n", "", diff)
+        )
     with uninterrupted():
         for name, text in series.items():
             (patches / "ray" / name).write_text(text, "utf-8")

@@ -12,6 +12,7 @@ import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Union
 
 from .errors import FeedstockError
 
@@ -23,6 +24,9 @@ CAUSES = {
         "The network is unreachable. Check the connection and any proxy settings."
     ),
 }
+
+
+Command = list[Union[str, Path]]
 
 
 class CommandFailed(FeedstockError):

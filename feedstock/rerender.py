@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from . import recipe_files, toolchain
-from .process import Log, uninterrupted
+from .process import Command, Log, uninterrupted
 
 INPUTS = ("conda-forge.yml", "recipe")
 GENERATED = (
@@ -29,7 +29,7 @@ def generate(feedstock: Path) -> None:
     """Run conda-smithy in a scratch copy of the inputs."""
     log = Log(toolchain.cache() / "logs" / "rerender.log")
     log.run("git init", ["git", "init", "--quiet"], cwd=feedstock)
-    command: list[str | Path] = [toolchain.tool("conda-smithy"), "rerender"]
+    command: Command = [toolchain.tool("conda-smithy"), "rerender"]
     command += ["--no-check-uptodate", "-e", recipe_files.conda_forge_pinning()]
     log.run("conda-smithy rerender", command, cwd=feedstock)
 

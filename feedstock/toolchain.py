@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .errors import FeedstockError
-from .process import Log, exclusive
+from .process import Command, Log, exclusive
 
 TOOLS = (
     "python=3.11",  # conda-smithy and conda-build do not solve together on 3.12.
@@ -104,7 +104,7 @@ def environment(name: str, specs: Sequence[str]) -> Path:
             log.step(f"Installing the {name} environment, once, in {prefix}")
             shutil.rmtree(prefix, ignore_errors=True)
             installer = _installer(log)
-            command = [installer, "create", "--yes", "--prefix", prefix, *CONDA_FORGE]
+            command: Command = [installer, "create", "--yes", "--prefix", prefix, *CONDA_FORGE]
             log.run(
                 f"Installing the {name} environment",
                 [*command, *specs],
@@ -117,8 +117,11 @@ def environment(name: str, specs: Sequence[str]) -> Path:
 def _installer_variables(name: str) -> dict[str, str]:
     if name == "conda":
         return variables()
+    # A mamba inside an environment would trust only that environment's certificates.
+    bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE")
+    trust = {"MAMBA_SSL_VERIFY": bundle} if bundle else {}
     # mamba lists every environment in ~/.conda, whatever its settings say.
-    return {**variables("mamba"), "HOME": str(_mamba_home())}
+    return {**trust, **variables("mamba"), "HOME": str(_mamba_home())}
 
 
 def _mamba_home() -> Path:

@@ -62,6 +62,6 @@ def changed_from_wheel(package: Package, path: str, wheels: dict[str, Path]) -> 
     for wheel in wheels.values():
         with zipfile.ZipFile(wheel) as archive:
             member = archive.NameToInfo.get(_in_site_packages(path))
-        if member and member.CRC == zlib.crc32((package.root / path).read_bytes()):
+        if member and zlib.crc32((package.root / path).read_bytes()) == member.CRC:
             return []
     return ["differs from the wheel's copy"]

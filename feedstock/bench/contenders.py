@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .. import RECIPE, ROOT, configs, recipe_files, toolchain
 from ..environments import Installer
-from ..process import Log
+from ..process import Command, Log
 
 CONFIG = configs.find("linux-64", configs.DEFAULT_PYTHON)
 SITE_PACKAGES = f"lib/python{CONFIG.python}/site-packages"
@@ -26,7 +26,7 @@ class Contenders:
     log: Log
 
     def build(self, platform: str, channel: Path, *options: str) -> None:
-        command: list[str | Path] = [sys.executable, ROOT / "build-locally.py", platform]
+        command: Command = [sys.executable, ROOT / "build-locally.py", platform]
         self.log.run("The build", [*command, "--no-test", "--output-dir", channel, *options])
 
     @cached_property
@@ -62,7 +62,7 @@ class Contenders:
         return prefix
 
     def _pip_folder(self, name: str, *arguments: str | Path) -> Path:
-        command: list[str | Path] = [sys.executable, "-m", "pip", "install", "--target"]
+        command: Command = [sys.executable, "-m", "pip", "install", "--target"]
         self.log.run("pip install", [*command, self.folder / name, *arguments])
         return self.folder / name
 
@@ -85,7 +85,7 @@ class Contenders:
         return partial(self._run, prefix, arguments, os.pathsep.join(map(str, path)))
 
     def _run(self, prefix: Path, arguments: Sequence[str], path: str) -> dict[str, float]:
-        command: list[str | Path] = [sys.executable, RECIPE / "tests" / "isolated.py", "env"]
+        command: Command = [sys.executable, RECIPE / "tests" / "isolated.py", "env"]
         command += [f"PYTHONPATH={path}", prefix / "bin" / "python", "-P"]
         command += [Path(__file__).with_name("workloads.py"), *arguments]
         output = self.log.run("A benchmark", command, cwd=self.folder)

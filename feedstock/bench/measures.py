@@ -9,11 +9,11 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import yaml
 
 from .. import RECIPE, ROOT, configs, recipe_files, toolchain
+from ..process import Command
 from .contenders import CONFIG, SITE_PACKAGES, Contenders, Run
 
 IMPORT_PPO = ("imports", "ray.rllib.algorithms.ppo")
@@ -118,8 +118,8 @@ def first_run(c: Contenders) -> dict[str, Run]:
         variables = {**os.environ, "RAY_FEEDSTOCK_CACHE": str(folder / "cache")}
         variables["CONDA_PKGS_DIRS"] = str(folder / "pkgs")
         channels = ["--channel", (clone / "build_artifacts").as_uri(), *toolchain.CONDA_FORGE]
-        train = [prefix / "bin" / "python", RECIPE / "tests" / "flavour.py", "torch"]
-        commands: list[list[str | Path]] = [
+        train: Command = [prefix / "bin" / "python", RECIPE / "tests" / "flavour.py", "torch"]
+        commands: list[Command] = [
             ["git", "clone", ROOT, clone],
             [sys.executable, clone / "build-locally.py", "--no-test"],
             ["micromamba", "create", "--yes", "--prefix", prefix, *channels, "ray-rllib-torch"],

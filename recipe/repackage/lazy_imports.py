@@ -47,10 +47,7 @@ MODULES = (
     "tune/**/*.py",
 )
 
-HELPERS = (
-    "from ray._common.lazy_import import "
-    "LazyModule as _LazyModule, lazy_names as _lazy_names"
-)
+HELPERS = "from ray._common.lazy_import import LazyModule as _LazyModule, lazy_names as _lazy_names"
 
 Node = ast.stmt | ast.expr
 

@@ -23,9 +23,7 @@ def try_patch(tree: Path, patch: Path, *, reverse: bool = False) -> str | None:
     command += ["--reverse"] if reverse else []
     command += ["-d", str(tree), "-i", str(patch.resolve())]
     for options in (["--dry-run"], []):
-        run = subprocess.run(
-            command + options, capture_output=True, text=True, check=False
-        )
+        run = subprocess.run(command + options, capture_output=True, text=True, check=False)
         if run.returncode:
             return (run.stdout + run.stderr).strip()
     return None

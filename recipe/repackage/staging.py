@@ -45,9 +45,7 @@ class Stage:
         if project == "tensorflow":
             metadata.restate_requirements(dist_info, metadata.TENSORFLOW_REQUIREMENTS)
         for output in outputs:
-            notices.collect(
-                self.site_packages(output), self.folder / "notices" / output
-            )
+            notices.collect(self.site_packages(output), self.folder / "notices" / output)
         _compile(main)
         metadata.write_record(dist_info)
 

@@ -4,6 +4,7 @@ import copy
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -71,9 +72,7 @@ def on_gpu(config):
 
 
 def old_stack_on_gpu(config):
-    config.api_stack(
-        enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False
-    )
+    config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
     if isinstance(config, (DQNConfig, SACConfig)):
         config.training(replay_buffer_config={"type": "MultiAgentReplayBuffer"})
     return config.resources(num_gpus=1)
@@ -94,7 +93,9 @@ def weights(algorithm):
 
 def train_until_weights_move(algorithm):
     before = weights(algorithm)
-    for _ in range(3000):
+    # Asynchronous algorithms return at once while their actors are still starting.
+    deadline = time.monotonic() + 300
+    while time.monotonic() < deadline:
         algorithm.train()
         after = weights(algorithm)
         if any(not np.array_equal(a, b) for a, b in zip(before, after, strict=True)):

@@ -15,5 +15,7 @@ assert config.enable_rl_module_and_learner
 with raises("pip install torch"):
     config.validate()
 
-episode = SingleAgentEpisode(observations=[0, 1, 2], actions=[0, 1], rewards=[1.0, 2.0], len_lookback_buffer=0)
+episode = SingleAgentEpisode(
+    observations=[0, 1, 2], actions=[0, 1], rewards=[1.0, 2.0], len_lookback_buffer=0
+)
 assert episode.get_return() == 3.0

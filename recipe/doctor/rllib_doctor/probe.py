@@ -55,11 +55,14 @@ def training_stages(framework: str) -> Stages:
     gpu_seconds = timed_iteration(on_gpu)
     actual = numbers(on_gpu, weights)
     difference = float(np.abs(actual - expected).max() / np.abs(expected).max())
-    yield "train_gpu", {
-        "cpu_seconds": cpu_seconds,
-        "gpu_seconds": gpu_seconds,
-        "difference": difference if np.isfinite(difference) else None,
-    }
+    yield (
+        "train_gpu",
+        {
+            "cpu_seconds": cpu_seconds,
+            "gpu_seconds": gpu_seconds,
+            "difference": difference if np.isfinite(difference) else None,
+        },
+    )
 
 
 def train(framework: str, gpus: int) -> tuple[Any, float]:

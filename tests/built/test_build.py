@@ -1,0 +1,126 @@
+"""What build-locally.py leaves behind, for each platform."""
+
+import json
+import re
+import shlex
+
+import pytest
+from support import ISOLATED, LINUX, pinned_wheel, run
+
+from feedstock import configs, package_tests, requirements, toolchain
+from feedstock.packages import name_of
+
+# The Python for which conda-forge has the most on aarch64.
+ARM = configs.find("linux-aarch64", "3.13")
+MAC = configs.find("osx-arm64", "3.11")
+NEWER = configs.find("linux-64", "3.12")
+
+
+def outcomes(printed):
+    rows = re.findall(r"^(\S+)-[^-\s]+-\S+ +[\d.]+ MB +(.+)$", printed, re.MULTILINE)
+    return dict(rows)
+
+
+def test_linux_packages_pass_their_own_tests(linux_build):
+    results = outcomes(linux_build)
+    # These two may lack a dependency for this Python; they are tested on 3.12 below.
+    for name in ("ray-default", "ray-serve"):
+        assert re.match("passed|not tested: conda-forge cannot supply .", results.pop(name))
+    assert len(results) == 11
+    assert set(results.values()) == {"passed"}, results
+
+
+def test_dashboard_and_serve_work(workshop, tmp_path):
+    family, installer = workshop.packages(NEWER), workshop.installer(NEWER)
+    prefix = workshop.folder / "serve"
+    filled = installer.create_with_pypi(prefix, workshop.package(NEWER, "ray-serve"), family)
+    print("From PyPI:", filled)
+    for name in ("ray-default", "ray-serve"):
+        folder = workshop.package(NEWER, name).root / "info" / "test"
+        activated = [toolchain.tool("micromamba"), "run", "--prefix", prefix]
+        run(*activated, "bash", "-e", "run_test.sh", cwd=folder, env=toolchain.mamba_variables())
+    # Only with ray-default do the agents listen on all four ports.
+    startup = workshop.package(NEWER, "ray-serve").root / "info/test/tests/two_clusters.py"
+    run(*ISOLATED, prefix / "bin" / "python", startup, cwd=tmp_path)
+
+
+def test_aarch64_packages_run_under_qemu(workshop, linux_build):
+    results = outcomes(workshop.build(ARM))
+    if results["ray-core"].startswith("not tested: emulation needs"):
+        pytest.skip(results["ray-core"])
+    assert results["ray-core"] == results["ray-rllib-torch"] == "passed under qemu (cortex-a53)"
+    assert "ray-rllib-tf" not in results
+
+
+@pytest.mark.slow
+def test_aarch64_tensorflow_runs_under_qemu(workshop):
+    config = configs.find("linux-aarch64", "3.11")
+    tester = package_tests.Tester(
+        workshop.installer(config), workshop.packages(config), workshop.folder
+    )
+    outcome = tester.test("ray-rllib-tf")
+    assert outcome.summary.startswith("passed under qemu"), outcome
+
+
+def test_mac_packages_are_audited_and_reported_as_not_run(workshop, linux_build):
+    printed = workshop.build(MAC)
+    assert "146 of the plug-in's 146 TensorFlow symbols resolve" in printed
+    assert set(outcomes(printed).values()) == {"not tested: osx-arm64 does not run on linux-64"}
+
+
+def test_builds_add_up_in_one_indexed_channel(workshop, linux_build):
+    for config in (LINUX, NEWER, ARM, MAC):
+        index = json.loads((workshop.channel / config.platform / "repodata.json").read_text())
+        built = {package.archive.name for package in workshop.packages(config)}
+        assert len(built) >= 11
+        assert built <= index["packages.conda"].keys()
+
+
+def test_the_printed_install_line_solves(linux_build):
+    lines = re.findall(r"^  (conda create .*)$", linux_build, re.MULTILINE)
+    assert len(lines) == 2
+    plan = json.loads(run(*shlex.split(lines[0]), "--dry-run", "--json").stdout)
+    ours = [p for p in plan["actions"]["LINK"] if p["name"].startswith("ray-")]
+    assert len(ours) == 5
+    assert all(p["base_url"].startswith("file:") for p in ours)
+
+
+@pytest.mark.parametrize("config", [LINUX, ARM, MAC], ids=str)
+def test_platform_selects_the_variant(workshop, linux_build, config):
+    packages = {package.name: package for package in workshop.packages(config)}
+    on_mac = config == MAC
+    assert packages["ray-rllib-torch"].index["build"].startswith("mps_" if on_mac else "generic_")
+    needed = {name_of(spec) for package in packages.values() for spec in package.depends}
+    assert ("tensorflow-metal" in needed) == ("tensorflow-metal" in packages) == on_mac
+    assert ("__osx" in needed, "__glibc" in needed) == (on_mac, not on_mac)
+    tag = config.python.replace(".", "")
+    assert f"python_abi {config.python}.* *_cp{tag}" in packages["ray-core"].depends
+
+
+def test_the_core_is_lean_and_carries_its_licences(workshop, linux_build):
+    core = workshop.package(LINUX, "ray-core")
+    assert not [p for p in core.paths if p.endswith((".jar", ".js", ".map"))]
+    assert not [p for p in workshop.package(LINUX, "ray-default").paths if p.endswith(".map")]
+    for path in (p for p in core.paths if p.endswith((".so", "/raylet"))):
+        content = (core.root / path).read_bytes()
+        assert b".debug_info" not in content if "thirdparty" in path else b".symtab" in content
+    licences = core.root / "info" / "licenses"
+    assert "END OF TERMS AND CONDITIONS" in (licences / "Apache-2.0.txt").read_text()
+    assert list(licences.rglob("psutil-*/LICENSE"))
+
+
+@pytest.mark.parametrize("config", configs.all_configs(), ids=str)
+def test_run_requirements_match_the_wheels(config):
+    from feedstock import recipe_files
+
+    depends = recipe_files.run_requirements(config)
+    projects = [wheel.project for wheel in recipe_files.pinned_wheels(config)]
+    differences = [
+        difference
+        for project in projects
+        for difference in requirements.differences(
+            project, pinned_wheel(config, project), depends, config
+        )
+    ]
+    assert [str(d) for d in differences if not d.reason] == []
+    assert ("ray-rllib", "pillow") in {(d.output, d.package) for d in differences}

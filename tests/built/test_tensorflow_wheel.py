@@ -1,0 +1,41 @@
+"""The Mac's TensorFlow package, proved with the same version's Linux wheel."""
+
+import shutil
+
+import pytest
+from support import ISOLATED, LINUX, run, user_variables
+
+from feedstock import RECIPE, configs, recipe_files, toolchain
+from feedstock.packages import name_of
+from recipe.repackage import patching
+from recipe.repackage.staging import Stage
+from recipe.repackage.wheels import Wheel
+
+MAC = configs.find("osx-arm64", "3.11")
+
+
+@pytest.mark.slow
+def test_solves_imports_quietly_and_trains(workshop, linux_build, tmp_path):
+    needs = [s for s in workshop.package(MAC, "tensorflow").depends if name_of(s) != "__osx"]
+    prefix, installer = workshop.folder / "google", workshop.installer(LINUX)
+    installer.create(prefix, ["ray-rllib", "pip", *needs])
+    installer.add_alone(prefix, ["tf-keras=2.19", "ray-rllib-tf"])
+    assert list(prefix.glob("conda-meta/protobuf-6.*"))
+
+    version = recipe_files.variable("tensorflow_version")
+    stage = Stage(tmp_path, LINUX.platform)
+    wheel = Wheel("tensorflow", version, LINUX.platform, LINUX.python)
+    stage.add_wheel("tensorflow", wheel.fetch(toolchain.cache(), None))
+    site_packages = prefix / "lib/python3.11/site-packages"
+    for staged in stage.site_packages("tensorflow").iterdir():
+        shutil.move(staged, site_packages)
+
+    python, tests, variables = prefix / "bin/python", RECIPE / "tests", user_variables()
+    run(python, "-m", "pip", "check", env=variables)
+    run(python, tests / "tensorflow_imports.py", env=variables)
+    run(*ISOLATED, python, tests / "flavour.py", "tf", env=variables)
+
+    (patch,) = patching.series("tensorflow")
+    assert patching.try_patch(site_packages, patch, reverse=True) is None
+    assert "GetPrototype" in run(python, tests / "tensorflow_imports.py", check=False).stdout
+    shutil.rmtree(prefix)

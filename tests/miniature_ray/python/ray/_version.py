@@ -1,0 +1,2 @@
+commit = "{{RAY_COMMIT_SHA}}"
+version = "3.0.0.dev0"

@@ -1,0 +1,3 @@
+#include <iostream>
+
+int main() { std::cout << "a miniature raylet" << std::endl; }

@@ -1,0 +1,64 @@
+"""The rendered recipe, the patches' headers and the generated CI."""
+
+import re
+
+import pytest
+import yaml
+
+from feedstock import RECIPE, ROOT, configs, lint, recipe_files
+from feedstock.patch_workspace import HEADER, message_of
+from recipe.repackage import patching
+
+PLATFORMS = ("linux-64", "linux-aarch64", "osx-arm64")
+
+
+def test_every_platform_and_python_has_a_config_and_a_pinned_wheel():
+    found = {(config.platform, config.python) for config in configs.all_configs()}
+    assert found == {(p, v) for p in PLATFORMS for v in ("3.11", "3.12", "3.13")}
+    for config in configs.all_configs():
+        assert recipe_files.pinned_wheels(config)[0].project == "ray"
+
+
+def test_python_3_13_has_no_tensorflow_and_every_output_has_a_test():
+    outputs = recipe_files.render(configs.find("osx-arm64", "3.13"))
+    assert not outputs.keys() & {"ray-tf", "ray-rllib-tf", "tensorflow", "tensorflow-metal"}
+    assert outputs["ray-rllib-torch"].build_id() == "mps_py313_0"
+    for name, metadata in outputs.items():
+        scripts = re.findall(r"tests/\w+\.py", " ".join(metadata.get_value("test/commands")))
+        assert set(scripts) - {"tests/isolated.py"}, name
+        assert all((RECIPE / script).exists() for script in scripts), name
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_the_source_variant_renders(platform):
+    outputs = recipe_files.render(configs.find(platform, "3.11"), origin="source")
+    assert outputs["ray-core"].build_id() == "source_py311_0"
+    assert "ray-java" not in outputs
+    assert outputs["ray-core"].get_value("source/0/git_rev") == recipe_files.variable("commit")
+
+
+@pytest.mark.parametrize(
+    "patch", patching.series("ray") + patching.series("tensorflow"), ids=lambda p: p.stem
+)
+def test_each_patch_gives_its_reason_and_test_and_is_documented(patch):
+    header = HEADER.fullmatch(message_of(patch))
+    file, _, name = header["test"].partition("::")
+    assert not name or f"def {name}()" in (ROOT / file).read_text()
+    assert (ROOT / file).exists()
+    assert header["subject"] in (ROOT / "docs/patches.md").read_text()
+
+
+def test_ci_runs_natively_keeps_artifacts_and_never_targets_conda_forge():
+    job = yaml.safe_load((ROOT / ".github/workflows/conda-build.yml").read_text())["jobs"]["build"]
+    for entry in job["strategy"]["matrix"]["include"]:
+        assert ("aarch64" in entry["CONFIG"]) == entry["runs_on"][0].endswith("-arm")
+    assert any("upload-artifact" in step.get("uses", "") for step in job["steps"])
+    for config in configs.all_configs():
+        (target,) = yaml.safe_load(config.file.read_text())["channel_targets"]
+        assert target.split()[0] != "conda-forge"
+
+
+def test_a_new_lint_finding_fails():
+    accepted = [f"Something about {phrase}." for phrase in lint.ACCEPTED]
+    assert lint.unaccepted(accepted) == []
+    assert lint.unaccepted([*accepted, "No licence."]) == ["No licence."]

@@ -1,0 +1,111 @@
+"""What only the stand-in can show: its own rules, and a Mac that lacks something."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from unittest import mock
+
+import numpy as np
+import torch
+from common import run_python
+from mps import FLOAT64, Noise, old_stack_on_gpu, on_gpu, ppo, train_until_weights_move
+from scenario import built, main, raises, scenario
+
+TWO_THREADS = """
+import threading, torch
+
+def multiply():
+    matrix = torch.ones(300, 300, device="mps")
+    for _ in range(2000):
+        matrix @ matrix
+
+threading.Thread(target=multiply).start()
+multiply()
+"""
+
+
+@scenario
+def the_stand_in_is_as_strict_as_the_device():
+    tensor = torch.ones(2, device="mps")
+    with raises("no float64"):
+        tensor.double()
+    with raises("mps:0 and cpu"):
+        tensor + torch.ones(2)
+    with raises("Tensor.cpu"):
+        tensor.numpy()
+    run = subprocess.run([sys.executable, "-c", TWO_THREADS], capture_output=True, text=True)
+    assert run.returncode != 0
+    assert "two threads are in the device" in run.stderr
+
+
+@scenario
+def a_mac_without_mps_is_told_why():
+    for is_built, advice in ((True, "macOS 14"), (False, "built without MPS")):
+        with mock.patch.multiple(
+            torch.backends.mps, is_available=lambda: False, is_built=lambda b=is_built: b
+        ):
+            for config in (on_gpu(ppo()), old_stack_on_gpu(ppo())):
+                with raises(advice):
+                    config.build_algo()
+            ppo().validate()
+
+
+@scenario
+def a_missing_operation_stops_training():
+    run_python(
+        """
+        from mps import asynchronous, on_gpu, ppo, trains_on
+        from scenario import raises
+
+        in_a_runner = ppo().env_runners(num_env_runners=1, num_gpus_per_env_runner=1)
+        for config in (on_gpu(ppo()), on_gpu(next(asynchronous())), in_a_runner):
+            with raises("not currently implemented for the MPS device"):
+                trains_on("mps", config)
+        """,
+        MPS_STANDIN_LACKS="aten::tanh",
+    )
+
+
+@scenario
+def a_policy_trained_on_mps_restores_without_it():
+    observations = np.linspace(-1, 1, 12, dtype=np.float32).reshape(4, 3)
+    with tempfile.TemporaryDirectory() as new, tempfile.TemporaryDirectory() as old:
+        with built(on_gpu(ppo()).environment(Noise, env_config=FLOAT64)) as algorithm:
+            train_until_weights_move(algorithm)
+            algorithm.save(new)
+            batch = {"obs": torch.from_numpy(observations)}
+            expected = algorithm.get_module().forward_inference(batch)["action_dist_inputs"]
+        with built(old_stack_on_gpu(ppo()).environment(Noise, env_config=FLOAT64)) as algorithm:
+            train_until_weights_move(algorithm)
+            algorithm.save(old)
+            actions = algorithm.get_policy().compute_actions(observations, explore=False)[0]
+        paths = os.environ["PYTHONPATH"].split(os.pathsep)
+        run_python(
+            f"""
+            import numpy as np, torch
+            from mps import FLOAT64, Noise, ppo
+            from ray.rllib.core.rl_module.rl_module import RLModule
+            from ray.rllib.policy.policy import Policy
+
+            assert not torch.backends.mps.is_available()
+            observations = np.float32({observations.tolist()})
+            algorithm = ppo().environment(Noise, env_config=FLOAT64).build_algo()
+            algorithm.restore_from_path({new!r})
+            alone = RLModule.from_checkpoint("{new}/learner_group/learner/rl_module/default_policy")
+            for module in (alone, algorithm.get_module()):
+                outputs = module.forward_inference({{"obs": torch.from_numpy(observations)}})
+                logits = outputs["action_dist_inputs"].detach()
+                assert np.allclose(logits, {expected.tolist()}, atol=1e-6)
+            algorithm.train()
+
+            policy = Policy.from_checkpoint({old!r})["default_policy"]
+            restored = policy.compute_actions(observations, explore=False)[0]
+            assert np.allclose(restored, {actions.tolist()}, atol=1e-6)
+            """,
+            PYTHONPATH=os.pathsep.join(path for path in paths if "mps_standin" not in path),
+        )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,95 @@
+"""How Ray starts: slowly, twice, with a dead agent, and without calling out."""
+
+import contextlib
+import os
+import sys
+import tempfile
+import textwrap
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from cluster import free_port, node, use_a_token, wait_for
+from common import run_python
+from scenario import main, raises, scenario
+
+RUN_A_TASK = """
+    import sys, ray
+    ray.init(sys.argv[1], **({"num_cpus": 1} if sys.argv[1] == "local" else {}))
+    task = ray.remote(lambda: __import__("os").environ["SEEN"])
+    # A runtime environment goes through one of the agents.
+    assert ray.get(task.options(runtime_env={"env_vars": {"SEEN": "yes"}}).remote()) == "yes"
+"""
+
+
+@contextlib.contextmanager
+def in_every_process(code):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "sitecustomize.py").write_text(textwrap.dedent(code))
+        yield {"PYTHONPATH": os.pathsep.join([folder, os.environ["PYTHONPATH"]])}
+
+
+def in_agents(statement, scripts=("dashboard/agent.py", "agent/main.py")):
+    return in_every_process(f"""
+        import os, sys, time
+        if any(argument.endswith({scripts!r}) for argument in sys.orig_argv):
+            {statement}
+    """)
+
+
+@scenario
+def slow_agents():
+    """Through ray.init() and `ray start` at once, so two clusters share the machine."""
+    use_a_token()
+    port = free_port()
+    with in_agents("time.sleep(45)") as variables, ThreadPoolExecutor() as background:
+        through_init = background.submit(run_python, RUN_A_TASK, "local", **variables)
+        with node("--head", f"--port={port}", **variables):
+            run_python(RUN_A_TASK, f"127.0.0.1:{port}")
+        through_init.result()
+
+
+@scenario
+def a_dead_agent_is_reported_without_waiting_for_the_time_limit():
+    for script in ("dashboard/agent.py", "agent/main.py"):
+        with in_agents("os._exit(1)", (script,)) as variables, raises("agents died"):
+            run_python(RUN_A_TASK, "local", **variables)
+
+
+@scenario
+def a_stuck_agent_names_the_time_limit():
+    with in_agents("time.sleep(20)") as variables, raises("raise RAY_AGENT_START_TIMEOUT_S"):
+        run_python(RUN_A_TASK, "local", RAY_AGENT_START_TIMEOUT_S="1", **variables)
+
+
+@scenario
+def quiet_network():
+    use_a_token()
+    (Path.home() / "ray_bootstrap_config.yaml").rename(Path.home() / "aside")
+    calls = Path.home() / "calls"
+    calls.touch()
+    # Every HTTP request is noted and refused inside its process, so none is sent.
+    intercept = f"""
+        import http.client
+
+        def refuse(connection, method, url, *_, **__):
+            with open({str(calls)!r}, "a") as file:
+                print(method, connection.host, url, file=file)
+            raise ConnectionRefusedError
+
+        http.client.HTTPConnection.putrequest = refuse
+    """
+    temp = tempfile.mkdtemp(dir=Path.home())
+    log = Path(temp, "session_latest/logs/dashboard.log")
+    options = ("--head", f"--port={free_port()}", f"--temp-dir={temp}")
+    try:
+        with in_every_process(intercept) as variables, node(*options, **variables):
+            wait_for(lambda: log.exists() and "reporting is disabled" in log.read_text(), 120)
+            time.sleep(2)  # Stock Ray sends its report right after that line.
+    finally:
+        (Path.home() / "aside").rename(Path.home() / "ray_bootstrap_config.yaml")
+    assert not calls.read_text(), f"Ray tried to send:\n{calls.read_text()}"
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

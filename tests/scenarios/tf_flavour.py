@@ -1,0 +1,245 @@
+"""Run in an environment with ray-rllib-tf, never activated."""
+
+import sys
+import tempfile
+import threading
+
+import gymnasium as gym
+import numpy as np
+from common import (
+    OLD_STACK,
+    algorithm_table,
+    config_for,
+    other_framework_is_never_imported,
+    run_python,
+    weights_move,
+)
+from ray import tune
+from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.sac import SACConfig
+from ray.rllib.env.multi_agent_env import make_multi_agent
+from ray.rllib.policy.sample_batch import SampleBatch
+from scenario import built, main, raises, scenario, slow_scenario, start_ray, train_until
+
+OBSERVATIONS = np.linspace(-0.2, 0.2, 64, dtype=np.float32).reshape(16, 4)
+
+
+def small_ppo():
+    config = PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=0)
+    return config.training(train_batch_size=128, minibatch_size=64, num_epochs=2)
+
+
+def spelled_out(config):
+    """As stock Ray needs it, so that stock Ray gets as far as the fault in question."""
+    return config.framework("tf2").api_stack(**OLD_STACK)
+
+
+@scenario
+def default_config():
+    with built(PPOConfig().environment("CartPole-v1")) as algorithm:
+        assert algorithm.config.framework_str == "tf2"
+        train_until(algorithm, 150, iterations=15)
+        assert (
+            algorithm.env_runner_group.foreach_env_runner(lambda _: "torch" in sys.modules)
+            == [False] * 3
+        )
+
+
+@scenario
+def framework_call_alone():
+    weights_move(small_ppo().framework("tf2"))
+    weights_move(small_ppo().framework("tf").env_runners(num_env_runners=1))
+
+
+@scenario
+def algorithms_match_the_table():
+    for name, supported in algorithm_table("ray-rllib-tf").items():
+        if supported:
+            weights_move(config_for(name))
+        else:
+            with raises(f"{name} needs PyTorch.*ray-rllib-torch"):
+                config_for(name).validate()
+
+
+@slow_scenario
+def algorithms_train_in_graph_mode():
+    for name, supported in algorithm_table("ray-rllib-tf").items():
+        if supported:
+            weights_move(config_for(name).framework("tf"))
+
+
+@scenario
+def dqn_learns():
+    config = DQNConfig().environment("CartPole-v1").env_runners(rollout_fragment_length=4)
+    with built(config) as algorithm:
+        train_until(algorithm, 50, iterations=40)
+
+
+@scenario
+def appo_learns():
+    config = APPOConfig().environment("CartPole-v1").reporting(min_time_s_per_iteration=2)
+    with built(config) as algorithm:
+        train_until(algorithm, 50, iterations=100)
+
+
+@scenario
+def sac_and_cql_need_no_probability():
+    config = spelled_out(SACConfig()).environment("Pendulum-v1")
+    config.replay_buffer_config = {"type": "MultiAgentReplayBuffer", "capacity": 1000}
+    weights_move(config.training(num_steps_sampled_before_learning_starts=0))
+    assert "tensorflow_probability" not in sys.modules
+
+
+@scenario
+def local_sampling_trains_in_one_thread():
+    config = spelled_out(APPOConfig()).environment("CartPole-v1")
+    config.env_runners(num_env_runners=0).reporting(min_time_s_per_iteration=1)
+    with built(config) as algorithm:
+        policy, threads = algorithm.get_policy(), set()
+        learn = policy.learn_on_batch
+
+        def record(batch):
+            threads.add(threading.current_thread().name)
+            return learn(batch)
+
+        policy.learn_on_batch = record
+        while not threads:
+            algorithm.train()
+    assert threads == {"MainThread"}, f"trained in {threads}"
+
+
+@scenario
+def lstm():
+    for framework in ("tf2", "tf"):
+        model = {"use_lstm": True, "lstm_cell_size": 16}
+        weights_move(small_ppo().framework(framework).training(model=model))
+
+
+@scenario
+def multi_agent():
+    config = small_ppo().environment(make_multi_agent("CartPole-v1"), env_config={"num_agents": 2})
+    weights_move(
+        config.multi_agent(
+            policies={"p0", "p1"}, policy_mapping_fn=lambda agent, *_, **__: f"p{agent}"
+        )
+    )
+
+
+@scenario
+def custom_keras_model_with_tensorflow_imported_first():
+    run_python("""
+        import tensorflow as tf
+        Dense = tf.keras.layers.Dense
+        from common import weights_move
+        from ray.rllib.algorithms.ppo import PPOConfig
+        from ray.rllib.models.tf.tf_modelv2 import TFModelV2
+
+        class Custom(TFModelV2):
+            def __init__(self, observations, actions, outputs, config, name):
+                super().__init__(observations, actions, outputs, config, name)
+                inputs = tf.keras.Input(observations.shape)
+                hidden = Dense(16, "tanh")(inputs)
+                self.net = tf.keras.Model(inputs, [Dense(outputs)(hidden), Dense(1)(hidden)])
+
+            def forward(self, input_dict, state, seq_lens):
+                logits, self.value = self.net(input_dict["obs"])
+                return logits, state
+
+            def value_function(self):
+                return tf.reshape(self.value, [-1])
+
+        config = PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=1)
+        weights_move(config.training(model={"custom_model": Custom}, train_batch_size=256))
+    """)
+
+
+@scenario
+def tuner():
+    start_ray()
+    stop = tune.RunConfig(stop={"training_iteration": 1}, verbose=0)
+    space = {"env": "CartPole-v1", "num_env_runners": 0, "train_batch_size": 256}
+    (result,) = tune.Tuner("PPO", param_space=space, run_config=stop).fit()
+    assert result.metrics["num_env_steps_trained"] == 256, result.error
+
+
+@scenario
+def checkpoint_restores_in_a_new_process():
+    with tempfile.TemporaryDirectory() as folder:
+        with built(spelled_out(small_ppo())) as algorithm:
+            algorithm.train()
+            algorithm.save(folder)
+            actions, _, extra = algorithm.get_policy().compute_actions(OBSERVATIONS, explore=False)
+        run_python(f"""
+            import numpy as np
+            from ray.rllib.algorithms.algorithm import Algorithm
+
+            algorithm = Algorithm.from_checkpoint({folder!r})
+            actions, _, extra = algorithm.get_policy().compute_actions(
+                np.float32({OBSERVATIONS.tolist()}), explore=False
+            )
+            assert actions.tolist() == {actions.tolist()}
+            assert np.allclose(extra["vf_preds"], {extra["vf_preds"].tolist()}, atol=1e-5)
+            algorithm.train()
+        """)
+
+
+@scenario
+def saved_model_loads_without_ray():
+    with tempfile.TemporaryDirectory() as folder, built(small_ppo()) as algorithm:
+        algorithm.train()
+        algorithm.export_policy_model(folder)
+        logits, _ = algorithm.get_policy().model(SampleBatch(obs=OBSERVATIONS))
+        run_python(f"""
+            import sys
+            sys.modules["ray"] = None
+            import numpy as np, tensorflow as tf
+
+            model = tf.saved_model.load({folder!r})
+            logits, _ = model(np.float32({OBSERVATIONS.tolist()}))
+            assert np.allclose(logits, {logits.numpy().tolist()}, atol=1e-5)
+        """)
+
+
+@scenario
+def eager_mode_stays_on_and_keras_2_is_the_default():
+    import tensorflow as tf
+
+    assert tf.executing_eagerly()
+    assert tf.keras.Model.__module__.startswith("tf_keras")
+    run_python(
+        "import os; assert os.environ['TF_USE_LEGACY_KERAS'] == '0'",
+        TF_USE_LEGACY_KERAS="0",
+    )
+
+
+@scenario
+def nothing_is_ignored_in_silence():
+    new_stack = dict.fromkeys(OLD_STACK, True)
+    for config, advice in (
+        (PPOConfig().api_stack(**new_stack), "new API stack.*ray-rllib-torch"),
+        (PPOConfig().framework("torch"), "Install ray-rllib-torch"),
+        (PPOConfig().rl_module(model_config={"use_lstm": True}), r"training\(model="),
+        (PPOConfig().learners(num_gpus_per_learner=1), r"resources\(num_gpus="),
+        (PPOConfig().learners(num_learners=2), r"resources\(num_gpus="),
+        (PPOConfig().training(train_batch_size_per_learner=512), "train_batch_size="),
+        (SACConfig().training(actor_lr=0.1), "optimization_config"),
+        (DQNConfig().training(epsilon=0.5), "exploration_config"),
+        (
+            APPOConfig().learners(num_aggregator_actors_per_learner=1),
+            "num_aggregator_actors_per_learner.*ray-rllib-torch",
+        ),
+    ):
+        with raises(advice):
+            config.environment("CartPole-v1").validate()
+
+
+@scenario
+def other_framework_stays_out():
+    other_framework_is_never_imported("torch", default="tf2")
+
+
+if __name__ == "__main__":
+    gym.logger.min_level = gym.logger.ERROR
+    main(sys.argv[1:])
