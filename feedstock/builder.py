@@ -29,6 +29,7 @@ class Builder:
     def build(self, compression: int, log: Log) -> list[Path]:
         command = self._command("mambabuild" if self.boa else "build")
         command += ["--no-test", "--no-anaconda-upload", "--error-overlinking"]
+        command += ["--suppress-variables"]  # An index's address may hold a password.
         command += ["--zstd-compression-level", str(compression)]
         command += ["--output-folder", self.channel]
         progress = r"Packaging [a-z-]+$|Compiling Ray|Building the dashboard"

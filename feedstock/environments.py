@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from . import toolchain
 from .configs import Config, host_platform
 from .errors import FeedstockError
 from .packages import Package, name_of
-from .process import Command, Log, network_or_disk_trouble
+from .process import Command, CommandFailed, Log, network_or_disk_trouble
 from .requirements import pypi_requirement
 
 # The oldest glibc of today's conda-forge builds, and of the emulator's sysroot.
@@ -31,6 +32,14 @@ STAND_IN_VERSIONS = {
 }
 
 
+class MissingDependencies(FeedstockError):
+    """Neither conda-forge nor PyPI supplies `specs`."""
+
+    def __init__(self, message: str, specs: list[str]) -> None:
+        super().__init__(message)
+        self.specs = specs
+
+
 @dataclass(frozen=True)
 class Installer:
     config: Config
@@ -40,26 +49,33 @@ class Installer:
     def create(self, prefix: Path, specs: Sequence[str]) -> None:
         self._micromamba("create", prefix, specs)
 
-    def add_alone(self, prefix: Path, specs: Sequence[str]) -> None:
-        self._micromamba("install", prefix, ["--no-deps", *specs])
+    def add_alone(self, prefix: Path, packages: Sequence[Package]) -> None:
+        """Install without dependencies. micromamba's --no-deps would still solve them."""
+        listing = prefix / "explicit.txt"
+        listing.write_text("\n".join(["@EXPLICIT", *(p.archive.as_uri() for p in packages)]))
+        # Without a hash to go by, it would reuse an earlier build of the same name.
+        with tempfile.TemporaryDirectory(dir=toolchain.cache()) as empty:
+            self._micromamba("install", prefix, ["--file", str(listing)], CONDA_PKGS_DIRS=empty)
 
     def missing(self, specs: Sequence[str]) -> list[str]:
         """The specs that conda-forge cannot supply beside the ones before them."""
         solved = [f"python={self.config.python}"]
-        if _solves(self.config.platform, (*solved, *specs)):
-            return []
-        missing: list[str] = []
-        for spec in specs:
-            fits = _solves(self.config.platform, (*solved, spec))
-            (solved if fits else missing).append(spec)
-        return missing
+
+        def search(part: Sequence[str]) -> list[str]:
+            if _solves(self.config.platform, (*solved, *part)):
+                solved.extend(part)
+                return []
+            half = len(part) // 2
+            return search(part[:half]) + search(part[half:]) if half else list(part)
+
+        return search(specs)
 
     def create_with_pypi(self, prefix: Path, package: Package, family: list[Package]) -> list[str]:
         """Install `package`, with PyPI's wheels for what conda-forge lacks; list those."""
         needed = package.outside_requirements(family)
         missing = self.missing(needed)
         self.create(prefix, [spec for spec in needed if spec not in missing])
-        self.add_alone(prefix, [sibling.spec for sibling in package.brings(family)])
+        self.add_alone(prefix, package.brings(family))
 
         site_packages = prefix / f"lib/python{self.config.python}/site-packages"
         before = set(site_packages.glob("*.dist-info"))
@@ -70,7 +86,10 @@ class Installer:
             command += ["--python", python, "--target", site_packages, "--only-binary=:all:"]
             command += ["--python-platform", PYPI_PLATFORMS[self.config.platform]]
             command += [STAND_IN_VERSIONS.get(name_of(w), w) for w in wanted]
-            self.log.run("Installing wheels from PyPI", command, env=_uv_variables())
+            try:
+                self.log.run("Installing wheels from PyPI", command, env=_uv_variables())
+            except CommandFailed as error:
+                raise MissingDependencies(str(error), missing) from None
         # An emulator would take minutes over this. Some packages ship files for other
         # Pythons, which do not compile and are never imported.
         compile_all: Command = [python, "-m", "compileall", "-qq", "-j0", "-x", "/tests?/"]
@@ -78,12 +97,12 @@ class Installer:
         added = set(site_packages.glob("*.dist-info")) - before
         return sorted(path.name.removesuffix(".dist-info") for path in added)
 
-    def _micromamba(self, verb: str, prefix: Path, arguments: Sequence[str]) -> None:
+    def _micromamba(self, verb: str, prefix: Path, arguments: Sequence[str], **more: str) -> None:
         command: Command = [toolchain.tool("micromamba"), verb, "--yes"]
         command += ["--prefix", prefix, "--platform", self.config.platform]
         command += ["--channel", self.channel.as_uri()] if self.channel else []
         command += [*toolchain.CONDA_FORGE, "--strict-channel-priority", "--no-pyc", *arguments]
-        self.log.run("Installing", command, env=_variables(self.config.platform))
+        self.log.run("Installing", command, env={**_variables(self.config.platform), **more})
 
 
 def _variables(platform: str) -> dict[str, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import emulation, toolchain
 from .configs import host_platform
-from .environments import Installer
+from .environments import Installer, MissingDependencies
 from .packages import Package
 from .process import Command, CommandFailed
 
@@ -84,8 +84,9 @@ class Tester:
     def _emulated(self, package: Package, prefix: Path) -> Outcome:
         try:
             filled = self.installer.create_with_pypi(prefix, package, self.family)
-        except CommandFailed as error:
-            return Outcome("not tested: a dependency is missing", detail=str(error))
+        except MissingDependencies as error:
+            lacking = "; ".join(error.specs)
+            return Outcome(f"not tested: conda-forge cannot supply {lacking}", detail=str(error))
         script = EMULATED_TESTS[package.name]
         self._run(package, emulation.emulated([prefix / "bin" / "python", *script]))
         detail = f"Wheels from PyPI stood in for: {', '.join(filled)}" if filled else ""

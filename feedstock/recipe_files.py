@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ def render(config: Config, recipe: Path = RECIPE, origin: str = "pinned") -> dic
     """conda-build's metadata of each output, without solving anything."""
     from conda_build import api
 
-    with contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         rendered = api.render(
             str(recipe),
             variant_config_files=[str(config.file)],

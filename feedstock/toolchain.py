@@ -36,7 +36,9 @@ CONDA_FORGE = ("--override-channels", "--channel", "conda-forge")
 
 # Layered over the user's own condarc, whose proxy and mirror settings still hold.
 CONDARC = """\
+add_pip_as_python_dependency: false
 channel_priority: strict
+notify_outdated_conda: false
 register_envs: false
 local_repodata_ttl: 3600
 conda_build:

@@ -15,6 +15,7 @@
 {% set origin_tag = "source_" %}  # [ray_origin == "source"]
 {% set build_string = origin_tag ~ "py" ~ CONDA_PY ~ "_" ~ build_number %}
 {% set metal_build = "metal_py" ~ CONDA_PY ~ "_" ~ build_number %}
+{% set site_packages = "lib/python" ~ PY_VER ~ "/site-packages" %}
 
 package:
   name: ray-packages
@@ -28,11 +29,12 @@ source:  # [ray_origin == "source"]
   git_rev: {{ commit }}  # [ray_origin == "source" and "RAY_CHECKOUT" not in environ]
   folder: ray-source  # [ray_origin == "source"]
 
-# build.sh does all the work once, and leaves one tree per output in stage/.
-# Each output's install.sh only moves its tree into place, so most outputs need
-# no environment of their own, which keeps the build quick.
+# build.sh does all the work once. Small outputs pick their `files` from the
+# prefix. conda-build copies the prefix anew for every output, so each wheel's
+# large tree waits in stage/ for its install.sh instead.
 build:
   number: {{ build_number }}
+  merge_build_host: false
   skip: true  # [not (linux64 or aarch64 or (osx and arm64))]
   script_env:
     - RAY_ORIGIN={{ ray_origin }}
@@ -133,7 +135,8 @@ outputs:
         - notices/ray-core/
 
   - name: ray-default
-    script: install.sh
+    files:
+      - {{ site_packages }}/ray/dashboard/client
     build:
       string: {{ build_string }}
       skip: true  # ["RAY_WHEEL_LACKS_DASHBOARD" in environ]
@@ -208,7 +211,8 @@ outputs:
       license_file: licenses/Apache-2.0.txt
 
   - name: ray-java
-    script: install.sh
+    files:
+      - {{ site_packages }}/ray/jars
     build:
       string: {{ build_string }}
       # Only Ray's release builds compile the jar.
@@ -299,7 +303,8 @@ outputs:
       license_file: licenses/Apache-2.0.txt
 
   - name: ray-rllib
-    script: install.sh
+    files:
+      - {{ site_packages }}/rllib_doctor
     build:
       string: {{ build_string }}
       entry_points:
@@ -492,7 +497,8 @@ outputs:
       license_file: licenses/Apache-2.0.txt
 
   - name: ray-rllib-torch
-    script: install.sh
+    files:
+      - {{ site_packages }}/ray/rllib/_flavours/torch
     build:
       string: generic_{{ build_string }}  # [linux]
       string: mps_{{ build_string }}  # [osx]
@@ -519,7 +525,9 @@ outputs:
       license_file: licenses/Apache-2.0.txt
 
   - name: ray-rllib-tf
-    script: install.sh
+    files:
+      - {{ site_packages }}/ray/rllib/_flavours/tf
+      - {{ site_packages }}/ray-rllib-tf.pth
     build:
       string: generic_{{ build_string }}  # [linux]
       string: metal_{{ build_string }}  # [osx]

@@ -19,8 +19,8 @@ LOADED_FIRST = (
     "libtensorflow_cc.2.dylib",
     "libtensorflow_framework.2.dylib",
 )
-# The one symbol that the plug-in looks up in any library and macOS supplies.
-FROM_THE_LOADER = "dyld_stub_binder"
+# What the plug-in looks up in any library, and macOS supplies.
+FROM_MACOS = {"_objc_msgSend"}
 
 
 def problems(package: Package, path: str, platform: str, family: list[Package]) -> list[str]:
@@ -68,7 +68,7 @@ def check_plugin(plugin_root: Path, tensorflow_root: Path, findings: Findings) -
     wanted = {
         symbol: exports.get(posixpath.basename(library), set()) if library else anywhere
         for symbol, library in MachOFile(next(plugin_root.rglob(PLUGIN))).imported().items()
-        if symbol != FROM_THE_LOADER and not (library or "").startswith(SYSTEM)
+        if symbol not in FROM_MACOS and not (library or "").startswith(SYSTEM)
     }
     missing = sorted(symbol for symbol, supplied in wanted.items() if symbol not in supplied)
     findings.problems += [f"TensorFlow lacks {symbol}, which {PLUGIN} needs" for symbol in missing]

@@ -43,6 +43,7 @@ def main() -> None:
         for project, wheel in obtain_wheels().items():
             stage.add_wheel(project, wheel)
         stage.add_own_files()
+        stage.install_small_outputs(Path(os.environ["PREFIX"]))
     except RepackageError as error:
         sys.exit(f"error: {error}")
 

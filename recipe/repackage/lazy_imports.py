@@ -15,6 +15,7 @@ lacks, or that uses such a name while it is imported, only loses the saving.
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -56,7 +57,8 @@ def defer_in(ray_package: Path) -> None:
     for pattern in MODULES:
         for file in ray_package.glob(pattern):
             source = file.read_text("utf-8")
-            file.write_text(defer(source), "utf-8")
+            if re.search(r"pandas|pyarrow|ray\.data|import data", source):
+                file.write_text(defer(source), "utf-8")
 
 
 def defer(source: str) -> str:

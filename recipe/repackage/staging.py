@@ -24,14 +24,14 @@ OWN_FILES = {
 
 @dataclass(frozen=True)
 class Stage:
-    """A work folder that holds stage/OUTPUT/python3.x/ and notices/OUTPUT/."""
+    """A work folder that holds stage/OUTPUT/python3.x/site-packages/ and notices/OUTPUT/."""
 
     folder: Path
     platform: str
 
     def site_packages(self, output: str) -> Path:
         python = "python{}.{}".format(*sys.version_info)
-        return self.folder / "stage" / output / python
+        return self.folder / "stage" / output / python / "site-packages"
 
     def add_wheel(self, project: str, wheel: Path) -> None:
         main = self.site_packages(layout.MAIN_OUTPUT[project])
@@ -55,6 +55,11 @@ class Stage:
         for output, source in OWN_FILES.items():
             shutil.copytree(source, self.site_packages(output), ignore=unwanted)
             _compile(self.site_packages(output))
+
+    def install_small_outputs(self, prefix: Path) -> None:
+        for tree in (self.folder / "stage").iterdir():
+            if tree.name not in layout.MAIN_OUTPUT.values():
+                shutil.copytree(tree, prefix / "lib", dirs_exist_ok=True)
 
     def _unpack(self, project: str, wheel: Path) -> set[str]:
         outputs = set()

@@ -19,7 +19,8 @@ def free_port():
 
 
 def use_a_token():
-    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(16))
+    """`ray start` wants one. It lands in the home that isolated.py made."""
+    subprocess.run([RAY, "get-auth-token", "--generate"], check=True, capture_output=True)
 
 
 def wait_for(condition, seconds, process=None):

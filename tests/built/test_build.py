@@ -13,7 +13,6 @@ from feedstock.packages import name_of
 # The Python for which conda-forge has the most on aarch64.
 ARM = configs.find("linux-aarch64", "3.13")
 MAC = configs.find("osx-arm64", "3.11")
-NEWER = configs.find("linux-64", "3.12")
 
 
 def outcomes(printed):
@@ -23,24 +22,24 @@ def outcomes(printed):
 
 def test_linux_packages_pass_their_own_tests(linux_build):
     results = outcomes(linux_build)
-    # These two may lack a dependency for this Python; they are tested on 3.12 below.
+    # These two may lack a dependency on conda-forge; the next test fills it in.
     for name in ("ray-default", "ray-serve"):
         assert re.match("passed|not tested: conda-forge cannot supply .", results.pop(name))
     assert len(results) == 11
     assert set(results.values()) == {"passed"}, results
 
 
-def test_dashboard_and_serve_work(workshop, tmp_path):
-    family, installer = workshop.packages(NEWER), workshop.installer(NEWER)
+def test_dashboard_and_serve_work(workshop, linux_build, tmp_path):
+    family, installer = workshop.packages(LINUX), workshop.installer(LINUX)
     prefix = workshop.folder / "serve"
-    filled = installer.create_with_pypi(prefix, workshop.package(NEWER, "ray-serve"), family)
+    filled = installer.create_with_pypi(prefix, workshop.package(LINUX, "ray-serve"), family)
     print("From PyPI:", filled)
     for name in ("ray-default", "ray-serve"):
-        folder = workshop.package(NEWER, name).root / "info" / "test"
+        folder = workshop.package(LINUX, name).root / "info" / "test"
         activated = [toolchain.tool("micromamba"), "run", "--prefix", prefix]
         run(*activated, "bash", "-e", "run_test.sh", cwd=folder, env=toolchain.mamba_variables())
     # Only with ray-default do the agents listen on all four ports.
-    startup = workshop.package(NEWER, "ray-serve").root / "info/test/tests/two_clusters.py"
+    startup = workshop.package(LINUX, "ray-serve").root / "info/test/tests/two_clusters.py"
     run(*ISOLATED, prefix / "bin" / "python", startup, cwd=tmp_path)
 
 
@@ -69,11 +68,22 @@ def test_mac_packages_are_audited_and_reported_as_not_run(workshop, linux_build)
 
 
 def test_builds_add_up_in_one_indexed_channel(workshop, linux_build):
-    for config in (LINUX, NEWER, ARM, MAC):
+    for config in (LINUX, ARM, MAC):
         index = json.loads((workshop.channel / config.platform / "repodata.json").read_text())
         built = {package.archive.name for package in workshop.packages(config)}
         assert len(built) >= 11
         assert built <= index["packages.conda"].keys()
+
+
+@pytest.mark.slow
+def test_another_python_joins_the_channel(workshop, linux_build):
+    newer = configs.find("linux-64", "3.12")
+    tester = package_tests.Tester(
+        workshop.installer(newer), workshop.packages(newer), workshop.folder
+    )
+    assert tester.test("ray-default").summary == "passed"
+    index = (workshop.channel / "linux-64" / "repodata.json").read_text()
+    assert all(workshop.package(c, "ray-core").archive.name in index for c in (LINUX, newer))
 
 
 def test_the_printed_install_line_solves(linux_build):
@@ -105,7 +115,7 @@ def test_the_core_is_lean_and_carries_its_licences(workshop, linux_build):
         content = (core.root / path).read_bytes()
         assert b".debug_info" not in content if "thirdparty" in path else b".symtab" in content
     licences = core.root / "info" / "licenses"
-    assert "END OF TERMS AND CONDITIONS" in (licences / "Apache-2.0.txt").read_text()
+    assert "END OF TERMS AND CONDITIONS" in next(licences.rglob("Apache-2.0.txt")).read_text()
     assert list(licences.rglob("psutil-*/LICENSE"))
 
 

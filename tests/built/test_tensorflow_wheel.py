@@ -6,7 +6,7 @@ import pytest
 from support import ISOLATED, LINUX, run, user_variables
 
 from feedstock import RECIPE, configs, recipe_files, toolchain
-from feedstock.packages import name_of
+from feedstock.packages import Package, name_of
 from recipe.repackage import patching
 from recipe.repackage.staging import Stage
 from recipe.repackage.wheels import Wheel
@@ -15,11 +15,13 @@ MAC = configs.find("osx-arm64", "3.11")
 
 
 @pytest.mark.slow
-def test_solves_imports_quietly_and_trains(workshop, linux_build, tmp_path):
+def test_solves_imports_quietly_and_trains(workshop, tf_env, tmp_path):
     needs = [s for s in workshop.package(MAC, "tensorflow").depends if name_of(s) != "__osx"]
     prefix, installer = workshop.folder / "google", workshop.installer(LINUX)
     installer.create(prefix, ["ray-rllib", "pip", *needs])
-    installer.add_alone(prefix, ["tf-keras=2.19", "ray-rllib-tf"])
+    keras_2 = next((toolchain.cache() / "pkgs" / "mamba").rglob("tf-keras-2.19*.conda"))
+    flavour = workshop.package(LINUX, "ray-rllib-tf")
+    installer.add_alone(prefix, [Package.unpack(keras_2, tmp_path), flavour])
     assert list(prefix.glob("conda-meta/protobuf-6.*"))
 
     version = recipe_files.variable("tensorflow_version")
@@ -33,6 +35,10 @@ def test_solves_imports_quietly_and_trains(workshop, linux_build, tmp_path):
     python, tests, variables = prefix / "bin/python", RECIPE / "tests", user_variables()
     run(python, "-m", "pip", "check", env=variables)
     run(python, tests / "tensorflow_imports.py", env=variables)
+    for entry_point in recipe_files.render(MAC)["tensorflow"].get_value("build/entry_points"):
+        module, function = entry_point.split()[-1].split(":")
+        call = f"import {module} as script; script.{function}()"
+        assert "usage" in run(python, "-c", call, "--help", check=False).stdout.lower()
     run(*ISOLATED, python, tests / "flavour.py", "tf", env=variables)
 
     (patch,) = patching.series("tensorflow")

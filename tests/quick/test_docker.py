@@ -11,6 +11,7 @@ def with_docker(tmp_path, script, *arguments):
     docker.write_text(f"#!/bin/sh\n{script}\n")
     docker.chmod(0o755)
     variables = {**os.environ, "PATH": f"{docker.parent}{os.pathsep}{os.environ['PATH']}"}
+    variables["sha"] = "none"  # The copy is no git repository.
     project = copy_of_the_project(tmp_path / "clone")
     return build_locally("--docker", *arguments, root=project, env=variables, check=False)
 

@@ -98,13 +98,13 @@ def arrow_slices_still_travel_small():
         ray.init(num_cpus=1)
         ray.get(ray.put("the serializers are set up by now"))
 
-        def slice_size():
+        def slice_size(rows):
             import pyarrow
             table = pyarrow.table({"n": range(1_000_000)})
-            return len(ray.cloudpickle.dumps(table.slice(0, 10)))
+            return len(ray.cloudpickle.dumps(table.slice(0, rows)))
 
-        assert slice_size() < 10_000
-        assert ray.get(ray.remote(slice_size).remote()) < 10_000
+        assert slice_size(10) < 10_000
+        assert ray.get(ray.remote(slice_size).remote(10)) < 10_000
     """)
 
 

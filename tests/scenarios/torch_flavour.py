@@ -58,6 +58,8 @@ def small_config(name):
             dataset_num_iters_per_learner=1,
             map_batches_kwargs={"concurrency": 1},
         )
+    if name == "CQL":
+        config.training(lr=None)  # Upstream's default is the old API stack's.
     if name in ("DQN", "SAC", "TQC"):
         config.training(num_steps_sampled_before_learning_starts=64)
         config.reporting(min_sample_timesteps_per_iteration=16)
@@ -84,11 +86,15 @@ def old_stack_replay():
         config.api_stack(**OLD_STACK).environment(environment)
         config.training(num_steps_sampled_before_learning_starts=64)
         config.reporting(min_sample_timesteps_per_iteration=64, min_time_s_per_iteration=0)
-        with raises("MultiAgentReplayBuffer"):
+        recommended = {
+            "type": "MultiAgentPrioritizedReplayBuffer",
+            "prioritized_replay_alpha": 0.6,
+            "prioritized_replay_beta": 0.4,
+            "prioritized_replay_eps": 1e-6,
+        }
+        with raises(recommended["type"]):
             config.copy().validate()
-        for buffer in ("MultiAgentReplayBuffer", "MultiAgentPrioritizedReplayBuffer"):
-            settings = {"type": buffer, "prioritized_replay_alpha": 0.6}
-            weights_move(config.copy().training(replay_buffer_config=settings))
+        weights_move(config.training(replay_buffer_config=recommended))
 
 
 @scenario
