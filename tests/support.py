@@ -15,6 +15,9 @@ from feedstock import RECIPE, ROOT, configs, recipe_files, toolchain
 ISOLATED = [sys.executable, RECIPE / "tests" / "isolated.py"]
 SCENARIO_PATH = [RECIPE / "tests", ROOT / "tests" / "scenarios"]
 LINUX = configs.find("linux-64", "3.11")
+# Another Python than the default, so that CI builds more than one.
+ARM = configs.find("linux-aarch64", "3.13")
+MAC = configs.find("osx-arm64", "3.11")
 
 
 def run(*command, check=True, **options):

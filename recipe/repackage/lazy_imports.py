@@ -66,7 +66,7 @@ def defer(source: str) -> str:
     edits: list[tuple[Node, str]] = []
     names: dict[str, str] = {}  # Each name that was imported from a deferred module.
     stand_ins = set()
-    for statement in _top_level_imports(tree.body):
+    for statement in _top_level(tree.body):
         module, bound = _imported(statement)
         if not module:
             continue
@@ -76,6 +76,15 @@ def defer(source: str) -> str:
         lazy = f"{HELPERS}; {bound} = _LazyModule({module!r})"
         edits.append((statement, "import ray" if bound == "ray" else lazy))
 
+    # A package may claim such a name as its own: `Name.__module__ = "package"`.
+    adopted = []
+    for statement in _top_level(tree.body):
+        match statement:
+            case ast.Assign([ast.Attribute(ast.Name(name), "__module__")]) if name in names:
+                adopted.append(name)
+                edits.append((statement, "pass"))
+                statement.targets = []
+
     edits += [
         (node, f"{_alias(names[node.id])}.{node.id}")
         for node in ast.walk(tree)
@@ -84,19 +93,24 @@ def defer(source: str) -> str:
     ]
     stand_ins.discard("ray")
     source = _quote_annotations(_replace(source, edits), stand_ins)
-    return f"{source}\n_lazy_names(globals(), {names!r})\n" if names else source
+    if not names:
+        return source
+    return f"{source}\n{HELPERS}\n_lazy_names(globals(), {names!r}, {adopted!r})\n"
 
 
-def _top_level_imports(body: list[ast.stmt]) -> Iterator[ast.Import | ast.ImportFrom]:
+def _top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """The statements that run when the module is imported."""
     for statement in body:
-        if isinstance(statement, ast.Try):
-            yield from _top_level_imports(statement.body)
-        elif isinstance(statement, (ast.Import, ast.ImportFrom)):
+        if not isinstance(statement, (ast.Try, ast.If)):
             yield statement
+        elif "TYPE_CHECKING" not in ast.unparse(getattr(statement, "test", ast.Pass())):
+            yield from _top_level(statement.body)
 
 
-def _imported(statement: ast.Import | ast.ImportFrom) -> tuple[str, str]:
-    """The deferred module and the name to bind it to; empty for other imports."""
+def _imported(statement: ast.stmt) -> tuple[str, str]:
+    """The deferred module and the name to bind it to; empty for other statements."""
+    if not isinstance(statement, (ast.Import, ast.ImportFrom)):
+        return "", ""
     first, alone = statement.names[0], len(statement.names) == 1
     if isinstance(statement, ast.Import):
         if alone and first.name in DEFERRED:

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from support import LINUX, SCENARIO_PATH, build_locally, pinned_wheel, run, user_variables
+from support import ARM, LINUX, MAC, SCENARIO_PATH, build_locally, pinned_wheel, run, user_variables
 
 from feedstock import ROOT, configs, toolchain
 from feedstock.environments import Installer
@@ -20,22 +20,29 @@ class Workshop:
     def __init__(self, folder):
         self.folder = folder
         # With a space, as a user's folder may have.
-        self.channel = folder / "the channel"
+        self.output_dir = folder / "the channel"
+        # micromamba cannot install from such a folder, though conda can.
+        self.channel = folder / "channel"
+        if not self.channel.is_symlink():
+            self.channel.symlink_to(self.output_dir)
         self.log = Log(folder / "tests.log")
 
-    def build(self, config, *options):
+    def build(self, config):
         """Add a config to the channel, once, and return what the command printed."""
         printed = self.folder / f"{config.name}.txt"
         failure = printed.with_suffix(".failed")
         if not printed.exists() and not failure.exists():
-            result = build_locally(config.name, "--output-dir", self.channel, *options, check=False)
+            options = [] if config in (LINUX, ARM, MAC) else ["--no-test"]
+            result = build_locally(
+                config.name, "--output-dir", self.output_dir, *options, check=False
+            )
             (failure if result.returncode else printed).write_text(result.stdout)
         assert printed.exists(), failure.read_text()
         return printed.read_text()
 
     @cache  # noqa: B019
     def packages(self, config):
-        self.build(config, "--no-test")
+        self.build(config)
         tag = f"py{config.python.replace('.', '')}_"
         archives = sorted((self.channel / config.platform).glob(f"*{tag}*.conda"))
         return [Package.unpack(a, self.folder / "unpacked" / config.name) for a in archives]

@@ -7,15 +7,12 @@ import struct
 import zipfile
 
 import pytest
-from support import LINUX, pinned_wheel
+from support import ARM, LINUX, MAC, pinned_wheel
 
-from feedstock import audit, configs, toolchain
+from feedstock import audit, toolchain
 from feedstock.audit import macho
 from feedstock.packages import Package
 from recipe.repackage.wheels import Wheel
-
-ARM = configs.find("linux-aarch64", "3.13")
-MAC = configs.find("osx-arm64", "3.11")
 
 
 class Specimen:

@@ -5,14 +5,10 @@ import re
 import shlex
 
 import pytest
-from support import ISOLATED, LINUX, pinned_wheel, run
+from support import ARM, ISOLATED, LINUX, MAC, pinned_wheel, run
 
-from feedstock import configs, package_tests, requirements, toolchain
+from feedstock import configs, package_tests, recipe_files, requirements, toolchain
 from feedstock.packages import name_of
-
-# The Python for which conda-forge has the most on aarch64.
-ARM = configs.find("linux-aarch64", "3.13")
-MAC = configs.find("osx-arm64", "3.11")
 
 
 def outcomes(printed):
@@ -121,8 +117,6 @@ def test_the_core_is_lean_and_carries_its_licences(workshop, linux_build):
 
 @pytest.mark.parametrize("config", configs.all_configs(), ids=str)
 def test_run_requirements_match_the_wheels(config):
-    from feedstock import recipe_files
-
     depends = recipe_files.run_requirements(config)
     projects = [wheel.project for wheel in recipe_files.pinned_wheels(config)]
     differences = [

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from support import ISOLATED, run, user_variables
+from support import ISOLATED, LINUX, pinned_wheel, run, user_variables
 
 SITE_PACKAGES = "lib/python3.11/site-packages"
 
@@ -83,8 +83,6 @@ def test_reports_a_ray_that_hides_ours_and_hangs(torch_env, tmp_path):
 
 
 def test_reports_pips_ray_over_ours_and_no_flavour(workshop, linux_build):
-    from support import LINUX, pinned_wheel
-
     prefix = workshop.environment("pip-over-ours", "ray-rllib", "pip")
     try:
         pip = [prefix / "bin" / "python", "-m", "pip", "install", "--force-reinstall", "--no-deps"]

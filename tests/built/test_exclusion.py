@@ -1,7 +1,7 @@
 """The solver never lets both frameworks into one environment."""
 
 import json
-import shutil
+import re
 
 import pytest
 from support import run
@@ -26,13 +26,15 @@ INTRUDERS = [
 def solve(request, workshop, linux_build):
     """Returns the names that an environment would hold, or None if that is refused."""
     variables = toolchain.variables() if request.param == "conda" else toolchain.mamba_variables()
+    # conda-forge's TensorFlow asks for this level, which conda does not see in every CPU.
+    variables["CONDA_OVERRIDE_ARCHSPEC"] = "x86_64_v3"
 
     def solve(verb, prefix, *specs):
         command = [toolchain.tool(request.param), verb, "--dry-run", "--json", "--prefix", prefix]
         command += ["--channel", workshop.channel.as_uri(), *toolchain.CONDA_FORGE]
         result = run(*command, "--strict-channel-priority", *specs, check=False, env=variables)
         if result.returncode:
-            assert "<0a0" in result.stdout or "conflict" in result.stdout, result.stdout
+            assert re.search("Could not solve|solver_problems", result.stdout), result.stdout
             return None
         plan = json.JSONDecoder().raw_decode(result.stdout[result.stdout.index("{") :])[0]
         installed = {file.name.rsplit("-", 2)[0] for file in prefix.glob("conda-meta/*.json")}
@@ -44,11 +46,10 @@ def solve(request, workshop, linux_build):
     return solve
 
 
-def test_each_intruder_solves_by_itself(workshop, linux_build):
-    from support import LINUX
-
-    outside = {name for _, name in INTRUDERS if not name.startswith("ray-")}
-    assert [n for n in outside if workshop.installer(LINUX).missing([n])] == []
+@pytest.mark.parametrize("flavour", ["torch", "tf"])
+def test_what_is_refused_below_solves_beside_its_own_flavour(solve, tmp_path, flavour):
+    friends = {name for other, name in INTRUDERS if other != flavour}
+    assert friends <= solve("create", tmp_path / "env", *friends)
 
 
 @pytest.mark.parametrize(("flavour", "intruder"), INTRUDERS)
@@ -56,10 +57,14 @@ def test_refused_when_asked_at_once(solve, tmp_path, flavour, intruder):
     assert solve("create", tmp_path / "env", f"ray-rllib-{flavour}", intruder) is None
 
 
-@pytest.mark.parametrize(("flavour", "intruder"), INTRUDERS)
-def test_refused_or_swapped_when_asked_later(solve, request, tmp_path, flavour, intruder):
-    # A solver reads nothing of an environment but this folder.
-    installed = request.getfixturevalue(f"{flavour}_env")
-    shutil.copytree(installed / "conda-meta", tmp_path / "conda-meta")
-    names = solve("install", tmp_path, intruder)
+# conda takes some 15 s to give up on each, so CI tries one for each flavour.
+@pytest.mark.parametrize(
+    ("flavour", "intruder"),
+    [
+        pytest.param(*pair, marks=[] if pair[1].startswith("ray-") else pytest.mark.slow)
+        for pair in INTRUDERS
+    ],
+)
+def test_refused_or_swapped_when_asked_later(solve, request, flavour, intruder):
+    names = solve("install", request.getfixturevalue(f"{flavour}_env"), intruder)
     assert names is None or sum(bool(names & framework) for framework in FRAMEWORKS) == 1

@@ -17,6 +17,7 @@ from support import (
 from feedstock import bump, recipe_files, releases
 from feedstock.environments import Installer
 from feedstock.errors import FeedstockError
+from recipe.repackage import patching
 
 OLDER = "2.60.1"
 
@@ -55,8 +56,6 @@ def test_the_series_applies_to_the_previous_release(project, tmp_path, capsys):
 
 
 def test_taken_and_conflicting_patches_are_told_apart(project, tmp_path, capsys):
-    from recipe.repackage import patching
-
     tree = tmp_path / "ray"
     releases.unpack_python_files(releases.reference_wheel(OLDER), tree)
     (taken,) = project.glob("recipe/patches/ray/*-optimizer-state-*")

@@ -3,15 +3,13 @@
 import shutil
 
 import pytest
-from support import ISOLATED, LINUX, run, user_variables
+from support import ISOLATED, LINUX, MAC, run, user_variables
 
-from feedstock import RECIPE, configs, recipe_files, toolchain
+from feedstock import RECIPE, recipe_files, toolchain
 from feedstock.packages import Package, name_of
 from recipe.repackage import patching
 from recipe.repackage.staging import Stage
 from recipe.repackage.wheels import Wheel
-
-MAC = configs.find("osx-arm64", "3.11")
 
 
 @pytest.mark.slow

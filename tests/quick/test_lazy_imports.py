@@ -26,7 +26,7 @@ def test_imports_are_deferred_and_lines_stay_in_place():
         == """def f(frame: 'pd.DataFrame', n: int, é="é") -> ('dict[str, ray.data.Dataset]'"""
     )
     assert lines[10] == "    return isinstance(frame, _ray_data.Dataset)"
-    assert lines[-1] == "_lazy_names(globals(), {'Dataset': 'ray.data'})"
+    assert lines[-1] == "_lazy_names(globals(), {'Dataset': 'ray.data'}, [])"
 
 
 def test_other_imports_are_left_alone():
