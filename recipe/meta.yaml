@@ -9,7 +9,8 @@
 
 # A user's own wheel or checkout brings its version. Its origin shows in the
 # build string, so that it is never mistaken for the pinned wheel.
-{% set version = environ.get("RAY_VERSION", release) %}
+{% set version = release %}
+{% set version = environ.get("RAY_VERSION", release) %}  # [ray_origin != "pinned"]
 {% set origin_tag = "" %}
 {% set origin_tag = "wheel_" %}  # [ray_origin == "wheel"]
 {% set origin_tag = "source_" %}  # [ray_origin == "source"]

@@ -26,7 +26,7 @@ INTRUDERS = [
 def solve(request, workshop, linux_build):
     """Returns the names that an environment would hold, or None if that is refused."""
     variables = toolchain.variables() if request.param == "conda" else toolchain.mamba_variables()
-    # conda-forge's TensorFlow asks for this level, which conda does not see in every CPU.
+    # TensorFlow asks for this level, and a partial mirror lacks it for some CPUs' names.
     variables["CONDA_OVERRIDE_ARCHSPEC"] = "x86_64_v3"
 
     def solve(verb, prefix, *specs):

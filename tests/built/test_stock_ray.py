@@ -1,6 +1,8 @@
 """Each patch's test fails on stock Ray, and for the reason that the patch removes."""
 
+import os
 import re
+import shutil
 from functools import cache
 
 import pytest
@@ -8,6 +10,8 @@ from support import run_scenarios
 
 from feedstock.patch_workspace import HEADER, message_of
 from recipe.repackage import patching
+
+pytestmark = pytest.mark.slow
 
 SYMPTOMS = {
     "other_framework_stays_out": "stray was imported",
@@ -48,3 +52,20 @@ def test_fails_on_stock_ray(outcomes, patch):
     error = outcomes(file)[name]
     assert error, f"{name} passes without {patch}"
     assert re.search(SYMPTOMS[name], error, re.DOTALL), error
+
+
+@pytest.mark.parametrize(
+    ("patch_name", "symptom"),
+    [("narrow-float64", "no float64"), ("from-one-thread", "threads")],
+)
+def test_fails_without_its_own_patch(setting_of, workshop, torch_env, patch_name, symptom):
+    """Stock Ray fails these two sooner, for want of the patch that they build on."""
+    (patch,) = (p for p in patching.series("ray") if patch_name in p.name)
+    tree = workshop.folder / patch_name
+    shutil.rmtree(tree, ignore_errors=True)
+    installed = torch_env / "lib/python3.11/site-packages/ray"
+    shutil.copytree(installed, tree / "ray", copy_function=os.link)
+    assert patching.try_patch(tree, patch, reverse=True) is None
+    file, name = TESTS[patch.stem]
+    prefix, variables = setting_of(file, tree)
+    assert re.search(symptom, run_scenarios(prefix, file, [name], variables)[name] or "")

@@ -70,14 +70,14 @@ def algorithms_train_in_graph_mode():
             weights_move(config_for(name).framework("tf"))
 
 
-@scenario
+@slow_scenario
 def dqn_learns():
     config = DQNConfig().environment("CartPole-v1").env_runners(rollout_fragment_length=4)
     with built(config) as algorithm:
         train_until(algorithm, 50, iterations=40)
 
 
-@scenario
+@slow_scenario
 def appo_learns():
     config = APPOConfig().environment("CartPole-v1").reporting(min_time_s_per_iteration=2)
     with built(config) as algorithm:

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import aggregators
+import gymnasium as gym
 from common import (
     OFFLINE,
     OLD_STACK,
@@ -24,7 +25,7 @@ from ray.rllib.algorithms.sac import SACConfig
 from scenario import built, main, raises, scenario, slow_scenario, start_ray, train_until
 
 
-@scenario
+@slow_scenario
 def ppo_learns():
     config = PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=0)
     assert config.enable_rl_module_and_learner
@@ -53,6 +54,8 @@ def small_config(name):
     if name == "DreamerV3":
         return config.training(model_size="XS", batch_size_B=2, batch_length_T=8, training_ratio=16)
     if name in OFFLINE:
+        env = gym.make(config.env)
+        config.environment(observation_space=env.observation_space, action_space=env.action_space)
         config.offline_data(
             input_=as_parquet(config.env),
             dataset_num_iters_per_learner=1,
@@ -104,7 +107,7 @@ def bad_aggregator_count():
             APPOConfig().learners(num_aggregator_actors_per_learner=count).validate()
 
 
-@scenario
+@slow_scenario
 def impala_learns_with_two_aggregators_and_a_remote_learner():
     aggregators.learns("IMPALA", aggregators=2, learners=1)
 
@@ -148,7 +151,7 @@ def the_variable_overrides_the_flavour():
         del os.environ["RLLIB_FRAMEWORK"]
 
 
-@scenario
+@slow_scenario
 def exported_policy_runs_without_ray():
     with tempfile.TemporaryDirectory() as folder:
         policy = f"{folder}/policy.pt2"
