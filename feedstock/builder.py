@@ -48,7 +48,14 @@ class Builder:
         if self.origin.kind == "source":
             # It names the compilers, which no generated config needs.
             command += ["--exclusive-config-files", recipe_files.conda_forge_pinning()]
-        return [*command, "--croot", self.work / "croot", *toolchain.CONDA_FORGE]
+            # Bazel's cache is keyed by the compilers' paths, so keep those the same.
+            command += ["--no-build-id"]
+        return [
+            *command,
+            "--path" if verb == "debug" else "--croot",
+            self.work / "croot",
+            *toolchain.CONDA_FORGE,
+        ]
 
     def _variables(self) -> dict[str, str]:
         inherited = toolchain.variables("boa" if self.boa else "conda")

@@ -18,10 +18,14 @@ mv _version.new python/ray/_version.py
 echo "Building the dashboard"
 (cd python/ray/dashboard/client && npm ci && npm run build)
 
+# Bazel takes its own files for tampered with unless they are dated nine years ahead,
+# which those of a conda package that is over a year old no longer are.
+find "${BUILD_PREFIX}/share/bazel" -type f -exec touch -t "$(($(date +%Y) + 11))01010000" {} +
+
 cache="${RAY_FEEDSTOCK_CACHE}/bazel"
 cat >> .bazelrc <<BAZELRC
 
-startup --batch --output_user_root=${cache}/root
+startup --batch
 build --jobs=${RAY_BAZEL_JOBS:-2}
 build --disk_cache=${cache}/actions --repository_cache=${cache}/downloads
 build --action_env=PATH --host_action_env=PATH --repo_env=CC=${CC}

@@ -343,8 +343,9 @@ outputs:
     build:
       string: {{ metal_build }}
       skip: true  # [not osx or py>312]
+      # The wheel's other two: tensorboard has its own package, and
+      # import_pb_to_tensorboard fails on any call.
       entry_points:
-        - import_pb_to_tensorboard = tensorflow.python.tools.import_pb_to_tensorboard:main
         - saved_model_cli = tensorflow.python.tools.saved_model_cli:main
         - tf_upgrade_v2 = tensorflow.tools.compatibility.tf_upgrade_v2_main:main
         - tflite_convert = tensorflow.lite.python.tflite_convert:main
@@ -399,7 +400,11 @@ outputs:
         - tests
       commands:
         - pip check
-        - saved_model_cli --help
+        # Some of these exit with 1 after printing their help.
+        - (saved_model_cli --help || true) 2>&1 | grep -i usage
+        - (tf_upgrade_v2 --help || true) 2>&1 | grep -i usage
+        - (tflite_convert --help || true) 2>&1 | grep -i usage
+        - (toco --help || true) 2>&1 | grep -i usage
         - python tests/record.py tensorflow
         - python tests/tensorflow_imports.py
     about:

@@ -93,9 +93,9 @@ def test_rebase_bump_build_and_train(project, workshop, tmp_path):
     print(feedstock(project, "bump", OLDER).stdout)
     assert recipe_files.variable("build_number", recipe) == "0"
 
-    assert "warning" not in build_locally("--no-test", root=project).stdout
-    prefix = tmp_path / "env"
-    Installer(LINUX, project / "build_artifacts", workshop.log).create(prefix, ["ray-rllib-torch"])
+    channel, prefix = tmp_path / "channel", tmp_path / "env"
+    assert "warning" not in build_locally("--no-test", "--output-dir", channel, root=project).stdout
+    Installer(LINUX, channel, workshop.log).create(prefix, ["ray-rllib-torch"])
     version = run(prefix / "bin/python", "-c", "import ray; print(ray.__version__, ray.__commit__)")
     assert version.stdout.split() == [OLDER, recipe_files.variable("commit", recipe)]
     train = [prefix / "bin/python", recipe / "tests/flavour.py", "torch"]

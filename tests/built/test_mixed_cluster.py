@@ -13,9 +13,11 @@ from cluster import free_port, node, use_a_token
 use_a_token()
 port = free_port()
 address = f"127.0.0.1:{port}"
+# isolated.py forbids a second node; its namespace still has nothing but loopback.
+joining = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
 with (
     node("--head", f"--port={port}", '--resources={"workstation": 1}'),
-    node(f"--address={address}", '--resources={"robot": 1}', ray=sys.argv[1]),
+    node(f"--address={address}", '--resources={"robot": 1}', ray=sys.argv[1], **joining),
 ):
     ray.init(address)
     machine = ray.remote(lambda: platform.machine())

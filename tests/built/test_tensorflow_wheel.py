@@ -16,6 +16,7 @@ from recipe.repackage.wheels import Wheel
 def test_solves_imports_quietly_and_trains(workshop, tf_env, tmp_path):
     needs = [s for s in workshop.package(MAC, "tensorflow").depends if name_of(s) != "__osx"]
     prefix, installer = workshop.folder / "google", workshop.installer(LINUX)
+    shutil.rmtree(prefix, ignore_errors=True)
     installer.create(prefix, ["ray-rllib", "pip", *needs])
     keras_2 = next((toolchain.cache() / "pkgs" / "mamba").rglob("tf-keras-2.19*.conda"))
     flavour = workshop.package(LINUX, "ray-rllib-tf")
@@ -30,16 +31,21 @@ def test_solves_imports_quietly_and_trains(workshop, tf_env, tmp_path):
     for staged in stage.site_packages("tensorflow").iterdir():
         shutil.move(staged, site_packages)
 
-    python, tests, variables = prefix / "bin/python", RECIPE / "tests", user_variables()
+    python, tests = prefix / "bin/python", RECIPE / "tests"
+    # On Linux alone, the wheel would load the system's older C++ runtime first.
+    variables = user_variables(LD_LIBRARY_PATH=str(prefix / "lib"))
     run(python, "-m", "pip", "check", env=variables)
     run(python, tests / "tensorflow_imports.py", env=variables)
     for entry_point in recipe_files.render(MAC)["tensorflow"].get_value("build/entry_points"):
         module, function = entry_point.split()[-1].split(":")
-        call = f"import {module} as script; script.{function}()"
+        call = f"from {module} import {function}; {function}()"
         assert "usage" in run(python, "-c", call, "--help", check=False).stdout.lower()
     run(*ISOLATED, python, tests / "flavour.py", "tf", env=variables)
 
     (patch,) = patching.series("tensorflow")
     assert patching.try_patch(site_packages, patch, reverse=True) is None
-    assert "GetPrototype" in run(python, tests / "tensorflow_imports.py", check=False).stdout
+    assert (
+        "GetPrototype"
+        in run(python, tests / "tensorflow_imports.py", check=False, env=variables).stdout
+    )
     shutil.rmtree(prefix)
