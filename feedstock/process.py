@@ -98,8 +98,9 @@ def explain(output: str) -> str:
     own = re.search(r"^error: (.*?)(?=^Traceback|\Z)", output, re.MULTILINE | re.DOTALL)
     if own:
         return own[1].strip()[:2000]
-    before, _, traceback = output.rpartition("Traceback (most recent call last):\n")
-    lines = before.splitlines() + [s for s in traceback.splitlines() if not before or s[:1] != " "]
+    # Of a traceback, keep only the error that it ends with.
+    before, _, traceback = output.partition("Traceback (most recent call last):\n")
+    lines = before.splitlines() + traceback.strip().splitlines()[-1:]
     telling = [line for line in lines if line.startswith("  ERROR (")] or lines
     last = [line[:300] for line in telling if line.strip()][-12:]
     return network_or_disk_trouble(output) or "It ended with:\n  " + "\n  ".join(last)

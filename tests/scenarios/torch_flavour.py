@@ -58,7 +58,7 @@ def small_config(name):
         config.environment(observation_space=env.observation_space, action_space=env.action_space)
         config.offline_data(
             input_=as_parquet(config.env),
-            dataset_num_iters_per_learner=1,
+            dataset_num_iters_per_learner=2,
             map_batches_kwargs={"concurrency": 1},
         )
     if name == "CQL":

@@ -15,9 +15,11 @@ class BuildWithBazel(build_ext):
         build = [os.environ["BAZEL_PATH"], "build", "--action_env=CXX", "//:program"]
         subprocess.run(build, cwd="..", check=True)
         ray = Path(self.build_lib, "ray")
-        (ray / "core/src/ray/raylet").mkdir(parents=True)
+        (ray / "core/src/ray/raylet").mkdir(parents=True, exist_ok=True)
         shutil.copy("../bazel-bin/raylet", ray / "core/src/ray/raylet")
-        shutil.copytree("ray/dashboard/client/build", ray / "dashboard/client/build")
+        shutil.copytree(
+            "ray/dashboard/client/build", ray / "dashboard/client/build", dirs_exist_ok=True
+        )
 
 
 class HasBinaries(Distribution):
