@@ -17,6 +17,9 @@ from ..process import Command, Log
 CONFIG = configs.find("linux-64", configs.DEFAULT_PYTHON)
 SITE_PACKAGES = f"lib/python{CONFIG.python}/site-packages"
 
+# The rest may differ, because conda-forge's Ray has bounds of its own.
+HEAVY = {"python", "pytorch", "pandas", "pyarrow", "scipy", "gymnasium"}
+
 Run = Callable[[], dict[str, float]]
 
 
@@ -48,12 +51,12 @@ class Contenders:
 
     @cached_property
     def conda_forge(self) -> Path:
-        """conda-forge's newest ray-core, beside the versions that our flavour has."""
+        """conda-forge's newest ray-core, beside our flavour's dependencies."""
         records = (json.loads(f.read_text()) for f in self.torch.glob("conda-meta/*.json"))
         ours = {record["name"]: record for record in records}
         direct = {s.split()[0] for n in ours if n.startswith("ray-") for s in ours[n]["depends"]}
         specs = [
-            f"{name}={ours[name]['version']}"
+            f"{name}={ours[name]['version']}" if name in HEAVY else name
             for name in sorted(direct & ours.keys())
             if not name.startswith("ray-")
         ]
