@@ -6,7 +6,7 @@ import zipfile
 import pytest
 from support import LINUX, build_locally, pinned_wheel, run, snapshot
 
-from feedstock import ROOT, package_tests, releases
+from feedstock import ROOT, package_tests, releases, toolchain
 from feedstock.environments import Installer
 from feedstock.packages import Package
 
@@ -57,6 +57,9 @@ def test_a_miniature_source_tree_compiles_with_bazel(tmp_path):
     core = packages["ray-core"].root / ray
     assert commit in (core / "_version.py").read_text()
     assert (core / "rllib/utils/flavour.py").exists()
+    # Where its RPATH expects conda's C++ runtime.
+    runtime = toolchain.tool("python").parents[1] / "lib" / "libstdc++.so.6"
+    (packages["ray-core"].root / "lib" / runtime.name).symlink_to(runtime)
     assert run(core / "core/src/ray/raylet/raylet").stdout == "a miniature raylet\n"
     page = packages["ray-default"].root / ray / "dashboard/client/build/index.html"
     assert "Built by Node v20" in page.read_text()

@@ -16,8 +16,8 @@ pytestmark = pytest.mark.slow
 SYMPTOMS = {
     "other_framework_stays_out": "stray was imported",
     "default_config": "PyTorch was specified",
-    "sac_and_cql_need_no_probability": "tfp is not None",
-    "checkpoint_restores_in_a_new_process": "Variable|pickle|resource",
+    "sac_and_cql_need_no_probability": r"Adam\(config",
+    "checkpoint_restores_in_a_new_process": "must be called at program startup",
     "old_stack_replay": "TypeError",
     "local_sampling_trains_in_one_thread": "trained in|learner thread died",
     "bad_aggregator_count": "Nothing was raised",
