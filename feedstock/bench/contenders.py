@@ -17,8 +17,8 @@ from ..process import Command, Log
 CONFIG = configs.find("linux-64", configs.DEFAULT_PYTHON)
 SITE_PACKAGES = f"lib/python{CONFIG.python}/site-packages"
 
-# The rest may differ, because conda-forge's Ray has bounds of its own.
-HEAVY = {"python", "pytorch", "pandas", "pyarrow", "scipy", "gymnasium"}
+# The rest may differ: conda-forge's Ray links its gRPC, which holds back protobuf and pyarrow.
+PINNED_ALIKE = {"python", "pytorch", "pandas", "scipy", "gymnasium"}
 
 Run = Callable[[], dict[str, float]]
 
@@ -56,12 +56,13 @@ class Contenders:
         ours = {record["name"]: record for record in records}
         direct = {s.split()[0] for n in ours if n.startswith("ray-") for s in ours[n]["depends"]}
         specs = [
-            f"{name}={ours[name]['version']}" if name in HEAVY else name
+            f"{name}={ours[name]['version']}" if name in PINNED_ALIKE else name
             for name in sorted(direct & ours.keys())
             if not name.startswith("ray-")
         ]
         prefix = self.folder / "conda-forge"
         Installer(CONFIG, None, self.log).create(prefix, ["ray-core", *specs])
+        self.log.step(f"conda-forge supplied {next(prefix.glob('conda-meta/ray-core-*')).stem}")
         return prefix
 
     def _pip_folder(self, name: str, *arguments: str | Path) -> Path:
