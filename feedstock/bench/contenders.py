@@ -38,8 +38,10 @@ class Contenders:
         return Installer(CONFIG, self.folder / "channel", self.log)
 
     def _environment(self, name: str, specs: Sequence[str]) -> Path:
-        self.installer.create(self.folder / name, specs)
-        return self.folder / name
+        # Ray's workers import from the working folder, so none in it may be called `torch`.
+        prefix = self.folder / f"{name}-flavour"
+        self.installer.create(prefix, specs)
+        return prefix
 
     @cached_property
     def torch(self) -> Path:
