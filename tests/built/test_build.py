@@ -5,7 +5,17 @@ import re
 import shlex
 
 import pytest
-from support import ARM, ISOLATED, LINUX, MAC, pinned_wheel, run
+from support import (
+    ARM,
+    ISOLATED,
+    LINUX,
+    MAC,
+    SCENARIO_PATH,
+    pinned_wheel,
+    run,
+    run_scenarios,
+    user_variables,
+)
 
 from feedstock import configs, package_tests, recipe_files, requirements, toolchain
 from feedstock.packages import name_of
@@ -37,6 +47,10 @@ def test_dashboard_and_serve_work(workshop, linux_build, tmp_path):
     # Only with ray-default do the agents listen on all four ports.
     startup = workshop.package(LINUX, "ray-serve").root / "info/test/tests/two_clusters.py"
     run(*ISOLATED, prefix / "bin" / "python", startup, cwd=tmp_path)
+    # Only with ray-default does the server that reports usage run while stats are off.
+    variables = user_variables(*SCENARIO_PATH)
+    outcome = run_scenarios(prefix, "tests/scenarios/startup.py", ["quiet_network"], variables)
+    assert outcome == {"quiet_network": None}
 
 
 def test_aarch64_packages_run_under_qemu(workshop, linux_build):

@@ -28,6 +28,7 @@ SYMPTOMS = {
     "impala_and_appo_local_learner": "not a valid GPU ID",
     "no_gpu_given_means_cpu": "a policy with no GPU used",
     "lean_import": "importing PPO loaded",
+    "no_idle_api_server": "1 API servers are running",
 }
 TESTS = {
     patch.stem: HEADER.fullmatch(message_of(patch))["test"].split("::")

@@ -1,4 +1,4 @@
-"""How Ray starts: slowly, twice, with a dead agent, and without calling out."""
+"""How Ray starts: slowly, twice, with a dead agent, with no idle server, and without calling out."""
 
 import contextlib
 import os
@@ -19,6 +19,18 @@ RUN_A_TASK = """
     task = ray.remote(lambda: __import__("os").environ["SEEN"])
     # A runtime environment goes through one of the agents.
     assert ray.get(task.options(runtime_env={"env_vars": {"SEEN": "yes"}}).remote()) == "yes"
+"""
+
+COUNT_API_SERVERS = """
+    import sys, ray, psutil
+    from ray.dashboard.utils import ray_address_to_api_server_url
+
+    address, head, expected = sys.argv[1:]
+    commands = [" ".join(child.cmdline()) for child in psutil.Process(int(head)).children()]
+    servers = sum("dashboard.py" in command for command in commands)
+    assert servers == int(expected), f"{servers} API servers are running"
+    assert ray.init(address).address_info["webui_url"] == ""
+    assert ray_address_to_api_server_url(address) == "http://127.0.0.1:8265"
 """
 
 
@@ -84,11 +96,25 @@ def quiet_network():
     options = ("--head", f"--port={free_port()}", f"--temp-dir={temp}")
     try:
         with in_every_process(intercept) as variables, node(*options, **variables):
-            wait_for(lambda: log.exists() and "reporting is disabled" in log.read_text(), 120)
+            if log.exists():  # Ours starts that server only with ray-default.
+                wait_for(lambda: "reporting is disabled" in log.read_text(), 120)
             time.sleep(2)  # Stock Ray sends its report right after that line.
     finally:
         (Path.home() / "aside").rename(Path.home() / "ray_bootstrap_config.yaml")
     assert not calls.read_text(), f"Ray tried to send:\n{calls.read_text()}"
+
+
+@scenario
+def no_idle_api_server():
+    use_a_token()
+    for usage_stats, servers in (("0", 0), ("1", 1)):
+        port = free_port()
+        # Stats that are on would ask metadata servers, so no request may leave a process.
+        with (
+            in_every_process("import http.client as c; del c.HTTPConnection.putrequest") as path,
+            node("--head", f"--port={port}", RAY_USAGE_STATS_ENABLED=usage_stats, **path) as head,
+        ):
+            run_python(COUNT_API_SERVERS, f"127.0.0.1:{port}", str(head.pid), str(servers))
 
 
 if __name__ == "__main__":
