@@ -18,7 +18,7 @@ from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
-from scenario import built, main, raises, scenario, start_ray
+from scenario import SCENARIOS, built, main, raises, scenario, slow_scenario, start_ray
 
 
 class Noise(gym.Env):
@@ -172,13 +172,13 @@ def impala_and_appo_local_learner():
         trains_on("mps", old_stack_on_gpu(config))
 
 
-@scenario
+@slow_scenario
 def impala_remote_learner():
     impala, _ = asynchronous()
     trains_on("mps", on_gpu(impala).learners(num_learners=1))
 
 
-@scenario
+@slow_scenario
 def aggregator_actors_with_a_local_and_a_remote_learner():
     for learners, config in enumerate(asynchronous()):
         config.learners(num_learners=learners, num_aggregator_actors_per_learner=1)
@@ -197,7 +197,7 @@ def remote_learner_and_env_runner_share_the_gpu():
         ) == ["cpu", "mps"]
 
 
-@scenario
+@slow_scenario
 def old_stack_env_runner():
     config = old_stack_on_gpu(ppo()).resources(num_gpus=0)
     config.env_runners(num_env_runners=1, num_gpus_per_env_runner=1)
@@ -208,7 +208,7 @@ def old_stack_env_runner():
         ) == ["cpu", "mps"]
 
 
-@scenario
+@slow_scenario
 def under_tune():
     class ReportDevices(RLlibCallback):
         def on_train_result(self, *, algorithm, result, **_):
@@ -267,6 +267,6 @@ if __name__ == "__main__":
     if "--if-available" not in sys.argv:
         main(sys.argv[1:])
     elif torch.backends.mps.is_available():
-        main()
+        main(list(SCENARIOS))
     else:
         print("Skipped the MPS scenarios: this machine has no MPS device.")
