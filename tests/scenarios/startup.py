@@ -1,4 +1,4 @@
-"""How Ray starts: slowly, twice, with a dead agent, with no idle server, and without calling out."""
+"""How Ray starts: slowly, twice, with a dead agent, lean, and without calling out."""
 
 import contextlib
 import os
