@@ -17,7 +17,7 @@ from support import (
     user_variables,
 )
 
-from feedstock import configs, package_tests, recipe_files, requirements, toolchain
+from feedstock import RECIPE, configs, package_tests, recipe_files, requirements, toolchain
 from feedstock.packages import name_of
 
 
@@ -35,21 +35,32 @@ def test_linux_packages_pass_their_own_tests(linux_build):
     assert set(results.values()) == {"passed"}, results
 
 
-def test_dashboard_and_serve_work(workshop, linux_build, tmp_path):
+@pytest.fixture(scope="module")
+def serve_env(workshop, linux_build):
     family, installer = workshop.packages(LINUX), workshop.installer(LINUX)
     prefix = workshop.folder / "serve"
     filled = installer.create_with_pypi(prefix, workshop.package(LINUX, "ray-serve"), family)
     print("From PyPI:", filled)
-    for name in ("ray-default", "ray-serve"):
-        folder = workshop.package(LINUX, name).root / "info" / "test"
-        activated = [toolchain.tool("micromamba"), "run", "--prefix", prefix]
-        run(*activated, "bash", "-e", "run_test.sh", cwd=folder, env=toolchain.mamba_variables())
-    # Only with ray-default do the agents listen on all four ports.
-    startup = workshop.package(LINUX, "ray-serve").root / "info/test/tests/two_clusters.py"
-    run(*ISOLATED, prefix / "bin" / "python", startup, cwd=tmp_path)
-    # Only with ray-default does the server that reports usage run while stats are off.
+    return prefix
+
+
+@pytest.mark.parametrize("name", ["ray-default", "ray-serve"])
+def test_dashboard_and_serve_work(workshop, serve_env, name):
+    folder = workshop.package(LINUX, name).root / "info" / "test"
+    activated = [toolchain.tool("micromamba"), "run", "--prefix", serve_env]
+    run(*activated, "bash", "-e", "run_test.sh", cwd=folder, env=toolchain.mamba_variables())
+
+
+@pytest.mark.slow
+def test_two_clusters_share_a_machine(serve_env, tmp_path):
+    """Only with ray-default do the agents listen on all four ports."""
+    run(*ISOLATED, serve_env / "bin/python", RECIPE / "tests/two_clusters.py", cwd=tmp_path)
+
+
+def test_the_api_server_is_quiet_on_the_network(serve_env):
+    """Only with ray-default does it run while usage stats are off."""
     variables = user_variables(*SCENARIO_PATH)
-    outcome = run_scenarios(prefix, "tests/scenarios/startup.py", ["quiet_network"], variables)
+    outcome = run_scenarios(serve_env, "tests/scenarios/startup.py", ["quiet_network"], variables)
     assert outcome == {"quiet_network": None}
 
 

@@ -41,6 +41,7 @@ def failed(checks):
     return {name for name, check in checks.items() if check["status"] == "failed"}
 
 
+@pytest.mark.slow
 def test_leaves_a_running_cluster_alone_and_nothing_behind(torch_env, tmp_path):
     command = [*ISOLATED, torch_env / "bin" / "python", "-c", BESIDE_A_CLUSTER]
     printed = run(*command, env=user_variables(), cwd=tmp_path).stdout
@@ -82,6 +83,7 @@ def test_reports_a_ray_that_hides_ours_and_hangs(torch_env, tmp_path):
     assert "no end after 2 s" in checks["ray_import"]["summary"]
 
 
+@pytest.mark.slow
 def test_reports_pips_ray_over_ours_and_no_flavour(workshop, linux_build):
     prefix = workshop.environment("pip-over-ours", "ray-rllib", "pip")
     try:

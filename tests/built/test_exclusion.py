@@ -57,11 +57,11 @@ def test_refused_when_asked_at_once(solve, tmp_path, flavour, intruder):
     assert solve("create", tmp_path / "env", f"ray-rllib-{flavour}", intruder) is None
 
 
-# conda takes some 15 s to give up on each, so CI tries one for each flavour.
+# conda takes some 15 s to give up on each, so CI tries one.
 @pytest.mark.parametrize(
     ("flavour", "intruder"),
     [
-        pytest.param(*pair, marks=[] if pair[1].startswith("ray-") else pytest.mark.slow)
+        pytest.param(*pair, marks=[] if pair == INTRUDERS[0] else pytest.mark.slow)
         for pair in INTRUDERS
     ],
 )

@@ -11,6 +11,8 @@ from support import ISOLATED, run, user_variables
 
 from feedstock import ROOT, toolchain
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def url(workshop, linux_build):
@@ -45,11 +47,7 @@ def with_pixi(_, url, folder):
 
 @pytest.mark.parametrize(
     ("client", "install"),
-    [
-        ("micromamba", with_conda_client),
-        pytest.param("conda", with_conda_client, marks=pytest.mark.slow),
-        pytest.param("pixi", with_pixi, marks=pytest.mark.slow),
-    ],
+    [("micromamba", with_conda_client), ("conda", with_conda_client), ("pixi", with_pixi)],
 )
 def test_install_and_run_the_readme(url, tmp_path, client, install):
     prefix = install(client, url, tmp_path)

@@ -8,7 +8,7 @@ import os
 import sys
 
 from common import run_python
-from scenario import main, scenario
+from scenario import main, scenario, slow_scenario
 
 HEAVY = "[m for m in ('pandas', 'pyarrow', 'ray.data') if m in sys.modules]"
 
@@ -78,7 +78,7 @@ def every_name_of_stock_ray_is_there():
     assert not (lost := stock - names()), sorted(lost)
 
 
-@scenario
+@slow_scenario
 def any_package_can_be_imported_first():
     for first in ("air", "data", "train", "tune", "train.v2.api.result", "tune.analysis"):
         run_python(f"""

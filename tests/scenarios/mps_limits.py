@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from common import run_python
 from mps import FLOAT64, Noise, old_stack_on_gpu, on_gpu, ppo, train_until_weights_move
-from scenario import built, main, raises, scenario
+from scenario import built, main, raises, scenario, slow_scenario
 
 TWO_THREADS = """
 import threading, torch
@@ -51,7 +51,7 @@ def a_mac_without_mps_is_told_why():
             ppo().validate()
 
 
-@scenario
+@slow_scenario
 def a_missing_operation_stops_training():
     run_python(
         """
@@ -67,7 +67,7 @@ def a_missing_operation_stops_training():
     )
 
 
-@scenario
+@slow_scenario
 def a_policy_trained_on_mps_restores_without_it():
     observations = np.linspace(-1, 1, 12, dtype=np.float32).reshape(4, 3)
     with tempfile.TemporaryDirectory() as new, tempfile.TemporaryDirectory() as old:

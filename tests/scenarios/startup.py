@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cluster import free_port, node, use_a_token, wait_for
 from common import run_python
-from scenario import main, raises, scenario
+from scenario import main, raises, scenario, slow_scenario
 
 RUN_A_TASK = """
     import sys, ray
@@ -49,7 +49,7 @@ def in_agents(statement, scripts=("dashboard/agent.py", "agent/main.py")):
     """)
 
 
-@scenario
+@slow_scenario
 def slow_agents():
     """Through ray.init() and `ray start` at once, so two clusters share the machine."""
     use_a_token()

@@ -36,7 +36,7 @@ def spelled_out(config):
     return config.framework("tf2").api_stack(**OLD_STACK)
 
 
-@scenario
+@slow_scenario
 def default_config():
     with built(PPOConfig().environment("CartPole-v1")) as algorithm:
         assert algorithm.config.framework_str == "tf2"
@@ -53,12 +53,17 @@ def framework_call_alone():
     weights_move(small_ppo().framework("tf").env_runners(num_env_runners=1))
 
 
-@scenario
+@slow_scenario
 def algorithms_match_the_table():
     for name, supported in algorithm_table("ray-rllib-tf").items():
         if supported:
             weights_move(config_for(name))
-        else:
+
+
+@scenario
+def algorithms_that_the_table_denies_are_refused():
+    for name, supported in algorithm_table("ray-rllib-tf").items():
+        if not supported:
             with raises(f"{name} needs PyTorch.*ray-rllib-torch"):
                 config_for(name).validate()
 
@@ -84,7 +89,7 @@ def appo_learns():
         train_until(algorithm, 50, iterations=100)
 
 
-@scenario
+@slow_scenario
 def sac_and_cql_need_no_probability():
     config = spelled_out(SACConfig()).environment("Pendulum-v1")
     config.replay_buffer_config = {"type": "MultiAgentReplayBuffer", "capacity": 1000}
@@ -110,7 +115,7 @@ def local_sampling_trains_in_one_thread():
     assert threads == {"MainThread"}, f"trained in {threads}"
 
 
-@scenario
+@slow_scenario
 def lstm():
     for framework in ("tf2", "tf"):
         model = {"use_lstm": True, "lstm_cell_size": 16}
@@ -127,7 +132,7 @@ def multi_agent():
     )
 
 
-@scenario
+@slow_scenario
 def custom_keras_model_with_tensorflow_imported_first():
     run_python("""
         import tensorflow as tf

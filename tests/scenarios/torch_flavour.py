@@ -77,7 +77,7 @@ def online_algorithms_match_the_table():
         weights_move(small_config(name))
 
 
-@scenario
+@slow_scenario
 def offline_algorithms_match_the_table():
     for name in algorithm_table("ray-rllib-torch").keys() & OFFLINE:
         weights_move(small_config(name))
