@@ -26,7 +26,7 @@ def url(workshop, linux_build):
 def with_conda_client(client, url, folder):
     """A bare install, with the channels set up as docs/publishing.md says."""
     (folder / "condarc").write_text(
-        f"channels: [{url}, conda-forge, nodefaults]\n"
+        f"channels: [{url}, conda-forge]\n"
         "channel_priority: strict\nregister_envs: false\n"
     )
     variables = toolchain.variables() if client == "conda" else toolchain.mamba_variables()
@@ -39,7 +39,7 @@ def with_conda_client(client, url, folder):
 def with_pixi(_, url, folder):
     pixi = toolchain.environment("pixi", ["pixi"]) / "bin" / "pixi"
     variables = user_variables(PIXI_CACHE_DIR=str(toolchain.cache() / "pkgs" / "pixi"))
-    variables.update(PIXI_HOME=str(folder / "home"), PIXI_TLS_ROOT_CERTS="native")
+    variables.update(PIXI_HOME=str(folder / "pixi" / "home"), PIXI_TLS_ROOT_CERTS="system")
     run(pixi, "init", "--channel", url, "--channel", "conda-forge", cwd=folder, env=variables)
     run(pixi, "add", "python=3.11", "ray-rllib-torch", cwd=folder, env=variables)
     return folder / ".pixi" / "envs" / "default"
