@@ -26,8 +26,7 @@ def url(workshop, linux_build):
 def with_conda_client(client, url, folder):
     """A bare install, with the channels set up as docs/publishing.md says."""
     (folder / "condarc").write_text(
-        f"channels: [{url}, conda-forge]\n"
-        "channel_priority: strict\nregister_envs: false\n"
+        f"channels: [{url}, conda-forge]\nchannel_priority: strict\nregister_envs: false\n"
     )
     variables = toolchain.variables() if client == "conda" else toolchain.mamba_variables()
     variables["CONDARC"] = str(folder / "condarc")
