@@ -1,7 +1,7 @@
 """What rllib-doctor makes of findings that this machine cannot produce."""
 
 import pytest
-from rllib_doctor import machine, runtime
+from rllib_doctor import installation, machine, runtime
 from rllib_doctor.sandbox import Findings
 
 
@@ -40,3 +40,12 @@ def test_a_small_machine_is_warned(monkeypatch):
     platform, memory, _ = machine.checks()
     assert "16K pages" in platform.summary
     assert memory.status == "warning"
+
+
+def test_a_folder_left_by_a_removed_framework_is_no_framework(monkeypatch, tmp_path):
+    monkeypatch.delenv("RLLIB_FRAMEWORK", raising=False)
+    (tmp_path / "torch").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    assert installation.framework_in_use() is None
+    (tmp_path / "torch" / "__init__.py").touch()
+    assert installation.framework_in_use() == "torch"

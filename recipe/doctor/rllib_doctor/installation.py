@@ -27,7 +27,9 @@ def installed_flavour() -> str | None:
 
 
 def _importable() -> list[str]:
-    return [name for name, module in MODULES.items() if importlib.util.find_spec(module)]
+    specs = {name: importlib.util.find_spec(module) for name, module in MODULES.items()}
+    # `conda remove pytorch` leaves a folder with no code, which has no origin.
+    return [name for name, spec in specs.items() if spec and spec.origin]
 
 
 def framework_in_use() -> str | None:
