@@ -333,7 +333,7 @@ outputs:
       license: Apache-2.0 AND BSD-3-Clause
       license_file:
         - licenses/Apache-2.0.txt
-        - doctor/LICENSE.txt
+        - licenses/BSD-3-Clause.txt
 
   # conda-forge has no TensorFlow for macOS, and the plug-in needs symbols that
   # only Google's build exports.

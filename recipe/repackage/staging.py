@@ -12,14 +12,21 @@ from pathlib import Path
 
 from . import RepackageError, elf, layout, lazy_imports, metadata, notices, patching
 
-RECIPE = Path(__file__).parents[1]
+SOURCES = Path(__file__).parents[1] / "src"
 
-# Files of the feedstock's own, by output.
-OWN_FILES = {
-    "ray-rllib": RECIPE / "doctor",
-    "ray-rllib-torch": RECIPE / "flavours" / "torch",
-    "ray-rllib-tf": RECIPE / "flavours" / "tf",
-}
+
+def add_sources(output: str, site_packages: Path, sources: Path = SOURCES) -> None:
+    """Copy our own code for `output`. It may only add files: changing one takes a patch."""
+    for source in sorted((sources / output).rglob("*")):
+        if source.is_file() and "__pycache__" not in source.parts:
+            target = site_packages / source.relative_to(sources / output)
+            if target.exists():
+                raise RepackageError(
+                    f"Ray now has its own {target.relative_to(site_packages)}. "
+                    f"Rename ours in recipe/src/{output}/."
+                )
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target)
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,7 @@ class Stage:
     def add_wheel(self, project: str, wheel: Path) -> None:
         main = self.site_packages(layout.MAIN_OUTPUT[project])
         outputs = self._unpack(project, wheel)
+        add_sources(layout.MAIN_OUTPUT[project], main)
         patching.apply_series(main, patching.series(project))
         if project == "ray":
             lazy_imports.defer_in(main / "ray")
@@ -50,11 +58,11 @@ class Stage:
         metadata.write_record(dist_info)
 
     def add_own_files(self) -> None:
-        # The licence reaches the package through `license_file`.
-        unwanted = shutil.ignore_patterns("__pycache__", "LICENSE.txt")
-        for output, source in OWN_FILES.items():
-            shutil.copytree(source, self.site_packages(output), ignore=unwanted)
-            _compile(self.site_packages(output))
+        """Fill the outputs that hold nothing of a wheel's."""
+        for tree in SOURCES.iterdir():
+            if tree.is_dir() and tree.name not in layout.MAIN_OUTPUT.values():
+                add_sources(tree.name, self.site_packages(tree.name))
+                _compile(self.site_packages(tree.name))
 
     def install_small_outputs(self, prefix: Path) -> None:
         for tree in (self.folder / "stage").iterdir():

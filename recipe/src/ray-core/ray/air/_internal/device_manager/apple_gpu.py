@@ -1,0 +1,19 @@
+from typing import List
+
+import torch
+
+import ray
+from ray.air._internal.device_manager.cpu import CPUTorchDeviceManager
+
+
+class MPSTorchDeviceManager(CPUTorchDeviceManager):
+    """The GPU of an Apple silicon Mac. Like the CPU, it has no streams."""
+
+    def is_available(self) -> bool:
+        return torch.backends.mps.is_available()
+
+    def get_devices(self) -> List[torch.device]:
+        return [torch.device("mps", 0) if ray.get_gpu_ids() else torch.device("cpu")]
+
+    def set_device(self, device) -> None:
+        """There is only one, so there is nothing to select."""

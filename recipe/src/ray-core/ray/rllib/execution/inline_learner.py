@@ -1,0 +1,37 @@
+import queue
+
+from ray.rllib.execution.learner_thread import LearnerThread
+from ray.rllib.utils.annotations import OldAPIStack
+
+
+@OldAPIStack
+class InlineLearner(LearnerThread):
+    """A LearnerThread without the thread: whoever hands it a batch trains on it."""
+
+    def __init__(self, local_worker, config):
+        super().__init__(
+            local_worker,
+            minibatch_buffer_size=config["minibatch_buffer_size"],
+            num_sgd_iter=config["num_epochs"],
+            learner_queue_size=0,
+            learner_queue_timeout=0,
+        )
+        self.inqueue = self.minibatch_buffer.inqueue = _Inbox(self)
+
+    def start(self) -> None:
+        pass
+
+    def is_alive(self) -> bool:
+        return not self.stopped
+
+
+class _Inbox(queue.Queue):
+    def __init__(self, learner: InlineLearner):
+        super().__init__()
+        self._learner = learner
+
+    def put(self, item, block=True, timeout=None) -> None:
+        super().put(item, block, timeout)
+        # `step()` returns a value once it needs a batch that has not arrived.
+        while self._learner.step() is None:
+            pass

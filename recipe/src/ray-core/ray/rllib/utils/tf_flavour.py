@@ -1,0 +1,112 @@
+"""Defaults and limits of RLlib with TensorFlow alone, which has only the old API stack."""
+
+from ray.rllib.utils import flavour
+
+_TORCH_ONLY_CONFIGS = ("DreamerV3Config", "IQLConfig", "TQCConfig")
+
+_MODEL = "training(model={...})"
+_WRAPPER = "a gymnasium wrapper around the environment"
+_POLICY = "a custom Policy class"
+_OPTIMIZATION = "training(optimization_config={...})"
+_INPUT = "offline_data(input_=..., input_config={...})"
+
+# Settings that only the new API stack reads, each with its counterpart, if any.
+_NEW_STACK_SETTINGS = {
+    "_model_config": _MODEL,
+    "_rl_module_spec": 'training(model={"custom_model": ...})',
+    "algorithm_config_overrides_per_module": "multi_agent(policies={...})",
+    "num_learners": "resources(num_gpus=...)",
+    "num_gpus_per_learner": "resources(num_gpus=...)",
+    "num_cpus_per_learner": "resources(num_cpus_for_main_process=...)",
+    "custom_resources_per_learner": "resources(custom_resources_for_main_process=...)",
+    "local_gpu_idx": "the variable CUDA_VISIBLE_DEVICES",
+    "num_aggregator_actors_per_learner": None,
+    "max_requests_in_flight_per_aggregator_actor": None,
+    "max_requests_in_flight_per_learner": None,
+    "never_skip_update": None,
+    "_learner_class": _POLICY,
+    "_learner_connector": _POLICY,
+    "add_default_connectors_to_learner_pipeline": _POLICY,
+    "learner_config_dict": _POLICY,
+    "_env_to_module_connector": _WRAPPER,
+    "_module_to_env_connector": _WRAPPER,
+    "_train_batch_size_per_learner": "training(train_batch_size=...)",
+    "grad_clip_by": "training(grad_clip=...) alone",
+    "actor_lr": _OPTIMIZATION,
+    "critic_lr": _OPTIMIZATION,
+    "alpha_lr": _OPTIMIZATION,
+    "burn_in_len": 'training(replay_buffer_config={"replay_burn_in": ...})',
+    "circular_buffer_num_batches": "training(minibatch_buffer_size=...)",
+    "circular_buffer_iterations_per_batch": "training(num_epochs=...)",
+    "input_read_method": _INPUT,
+    "input_read_method_kwargs": _INPUT,
+    "input_read_schema": _INPUT,
+    "input_read_episodes": _INPUT,
+}
+_NEW_STACK_SETTINGS_BY_CONFIG = {
+    "DQNConfig": {"epsilon": "env_runners(exploration_config={...})"},
+    "SACConfig": {"lr": _OPTIMIZATION},
+}
+
+
+def active() -> bool:
+    return flavour.selected() == "tf"
+
+
+def set_defaults(config) -> None:
+    if active():
+        config.framework_str = "tf2"
+        config.enable_rl_module_and_learner = False
+        config.enable_env_runner_and_connector_v2 = False
+        config.exploration_config = getattr(
+            config, "_prior_exploration_config", None
+        ) or {"type": "StochasticSampling"}
+        config._prior_exploration_config = None
+
+
+def set_replay_defaults(config) -> None:
+    """Swaps the episode buffer for the old API stack's prioritized one."""
+    if active():
+        episodes = config.replay_buffer_config
+        config.replay_buffer_config = {
+            "type": "MultiAgentPrioritizedReplayBuffer",
+            "capacity": episodes["capacity"],
+            "prioritized_replay_alpha": episodes["alpha"],
+            "prioritized_replay_beta": episodes["beta"],
+            "prioritized_replay_eps": 1e-6,
+        }
+
+
+def validate(config) -> None:
+    """Refuses what would crash later, or be ignored in silence."""
+    if not active():
+        return
+    classes = [c for c in type(config).__mro__ if c.__module__.startswith("ray.rllib.")]
+    names = [c.__name__ for c in classes]
+    for name in _TORCH_ONLY_CONFIGS:
+        if name in names:
+            _needs_torch(config, name.removesuffix("Config"))
+    if config.enable_rl_module_and_learner or config.enable_env_runner_and_connector_v2:
+        _needs_torch(config, "The new API stack")
+
+    settings = dict(_NEW_STACK_SETTINGS)
+    for name in names:
+        settings.update(_NEW_STACK_SETTINGS_BY_CONFIG.get(name, {}))
+    defaults = vars(classes[0]())
+    for setting, counterpart in settings.items():
+        if setting in defaults and getattr(config, setting) != defaults[setting]:
+            name = f"`{setting.lstrip('_')}`"
+            if counterpart is None:
+                _needs_torch(config, name)
+            else:
+                config._value_error(
+                    f"{name} has no effect with TensorFlow, which runs on the old API "
+                    f"stack. Use {counterpart} instead, or install ray-rllib-torch."
+                )
+
+
+def _needs_torch(config, what: str) -> None:
+    config._value_error(
+        f"{what} needs PyTorch, and this RLlib is for TensorFlow. Install "
+        "ray-rllib-torch in an environment of its own."
+    )
