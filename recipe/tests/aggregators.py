@@ -4,7 +4,7 @@ import sys
 
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
-from scenario import built, train_until
+from training import built, train_until
 
 
 def learns(algorithm_name, aggregators, learners):

@@ -3,7 +3,7 @@
 import tempfile
 
 import ray
-from scenario import start_ray
+from training import start_ray
 
 start_ray(cpus=2)
 with tempfile.TemporaryDirectory() as folder:

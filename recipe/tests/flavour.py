@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 import tree
 from ray.rllib.algorithms.ppo import PPOConfig
-from scenario import built, start_ray
+from training import built, start_ray
 
 wanted, other = ("torch", "tensorflow") if sys.argv[1] == "torch" else ("tensorflow", "torch")
 assert not find_spec(other)

@@ -5,7 +5,7 @@ import sys
 from importlib.util import find_spec
 
 import ray
-from scenario import start_ray
+from training import start_ray
 
 wanted = sys.argv[1]
 (other,) = {"torch", "tensorflow"} - {wanted}

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
-from scenario import raises
+from training import raises
 
 assert not find_spec("torch")
 assert not find_spec("tensorflow")

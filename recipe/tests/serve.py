@@ -3,7 +3,7 @@
 import requests
 from cluster import free_port
 from ray import serve
-from scenario import start_ray
+from training import start_ray
 
 
 @serve.deployment

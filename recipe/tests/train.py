@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ray import train
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
-from scenario import start_ray
+from training import start_ray
 
 
 def work():

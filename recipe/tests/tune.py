@@ -1,7 +1,7 @@
 """A search finds the best trial, and its results come as a data frame."""
 
 from ray import tune
-from scenario import start_ray
+from training import start_ray
 
 start_ray(cpus=2)
 results = tune.Tuner(

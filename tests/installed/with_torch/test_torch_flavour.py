@@ -1,12 +1,12 @@
 """Run in an environment with ray-rllib-torch, never activated."""
 
 import os
-import sys
 import tempfile
 from pathlib import Path
 
 import aggregators
 import gymnasium as gym
+import pytest
 from common import (
     OFFLINE,
     OLD_STACK,
@@ -22,11 +22,11 @@ from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
-from scenario import built, main, raises, scenario, slow_scenario, start_ray, train_until
+from training import built, raises, start_ray, train_until
 
 
-@slow_scenario
-def ppo_learns():
+@pytest.mark.slow
+def test_ppo_learns():
     config = PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=0)
     assert config.enable_rl_module_and_learner
     config.training(train_batch_size_per_learner=2000, num_epochs=6, lr=3e-4)
@@ -69,22 +69,20 @@ def small_config(name):
     return config.training(train_batch_size_per_learner=200 if name[-3:] == "PPO" else 64)
 
 
-@scenario
-def online_algorithms_match_the_table():
+def test_online_algorithms_match_the_table():
     table = algorithm_table("ray-rllib-torch")
     assert all(table.values())
     for name in table.keys() - OFFLINE:
         weights_move(small_config(name))
 
 
-@slow_scenario
-def offline_algorithms_match_the_table():
+@pytest.mark.slow
+def test_offline_algorithms_match_the_table():
     for name in algorithm_table("ray-rllib-torch").keys() & OFFLINE:
         weights_move(small_config(name))
 
 
-@scenario
-def old_stack_replay():
+def test_old_stack_replay():
     for config, environment in ((DQNConfig(), "CartPole-v1"), (SACConfig(), "Pendulum-v1")):
         config.api_stack(**OLD_STACK).environment(environment)
         config.training(num_steps_sampled_before_learning_starts=64)
@@ -100,20 +98,19 @@ def old_stack_replay():
         weights_move(config.training(replay_buffer_config=recommended))
 
 
-@scenario
-def bad_aggregator_count():
+def test_bad_aggregator_count():
     for count in (None, -1, 1.5):
         with raises("num_aggregator_actors_per_learner"):
             APPOConfig().learners(num_aggregator_actors_per_learner=count).validate()
 
 
-@slow_scenario
-def impala_learns_with_two_aggregators_and_a_remote_learner():
+@pytest.mark.slow
+def test_impala_learns_with_two_aggregators_and_a_remote_learner():
     aggregators.learns("IMPALA", aggregators=2, learners=1)
 
 
-@slow_scenario
-def every_other_aggregator_layout_learns():
+@pytest.mark.slow
+def test_every_other_aggregator_layout_learns():
     for name, count, learners in (
         ("APPO", 1, 1),
         ("APPO", 2, 0),
@@ -125,15 +122,13 @@ def every_other_aggregator_layout_learns():
         aggregators.learns(name, count, learners)
 
 
-@scenario
-def other_framework_stays_out():
+def test_other_framework_stays_out():
     other_framework_is_never_imported("tensorflow", default="torch")
     with raises("Install ray-rllib-tf"):
         PPOConfig().framework("tf2").api_stack(**OLD_STACK).validate()
 
 
-@scenario
-def the_variable_overrides_the_flavour():
+def test_the_variable_overrides_the_flavour():
     from ray.rllib.utils.framework import try_import_tf, try_import_torch
 
     try:
@@ -151,8 +146,8 @@ def the_variable_overrides_the_flavour():
         del os.environ["RLLIB_FRAMEWORK"]
 
 
-@slow_scenario
-def exported_policy_runs_without_ray():
+@pytest.mark.slow
+def test_exported_policy_runs_without_ray():
     with tempfile.TemporaryDirectory() as folder:
         policy = f"{folder}/policy.pt2"
         run = "import runpy, sys; sys.argv.pop(0); runpy.run_path(sys.argv[0], None, '__main__')"
@@ -163,7 +158,3 @@ def exported_policy_runs_without_ray():
             policy,
         )
     assert float(output.split()[-1]) > 100, output
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

@@ -11,7 +11,7 @@ import textwrap
 import time
 from pathlib import Path
 
-from scenario import built
+from training import built
 
 ROOT = Path(__file__).parents[2]
 OLD_STACK = {

@@ -7,10 +7,11 @@ import tempfile
 from unittest import mock
 
 import numpy as np
+import pytest
 import torch
 from common import run_python
-from mps import FLOAT64, Noise, old_stack_on_gpu, on_gpu, ppo, train_until_weights_move
-from scenario import built, main, raises, scenario, slow_scenario
+from test_mps import FLOAT64, Noise, old_stack_on_gpu, on_gpu, ppo, train_until_weights_move
+from training import built, raises
 
 TWO_THREADS = """
 import threading, torch
@@ -25,8 +26,7 @@ multiply()
 """
 
 
-@scenario
-def the_stand_in_is_as_strict_as_the_device():
+def test_the_stand_in_is_as_strict_as_the_device():
     tensor = torch.ones(2, device="mps")
     with raises("no float64"):
         tensor.double()
@@ -39,8 +39,7 @@ def the_stand_in_is_as_strict_as_the_device():
     assert "two threads are in the device" in run.stderr
 
 
-@scenario
-def a_mac_without_mps_is_told_why():
+def test_a_mac_without_mps_is_told_why():
     for is_built, advice in ((True, "macOS 14"), (False, "built without MPS")):
         with mock.patch.multiple(
             torch.backends.mps, is_available=lambda: False, is_built=lambda b=is_built: b
@@ -51,12 +50,12 @@ def a_mac_without_mps_is_told_why():
             ppo().validate()
 
 
-@slow_scenario
-def a_missing_operation_stops_training():
+@pytest.mark.slow
+def test_a_missing_operation_stops_training():
     run_python(
         """
-        from mps import asynchronous, on_gpu, ppo, trains_on
-        from scenario import raises
+        from test_mps import asynchronous, on_gpu, ppo, trains_on
+        from training import raises
 
         in_a_runner = ppo().env_runners(num_env_runners=1, num_gpus_per_env_runner=1)
         for config in (on_gpu(ppo()), on_gpu(next(asynchronous())), in_a_runner):
@@ -67,8 +66,8 @@ def a_missing_operation_stops_training():
     )
 
 
-@slow_scenario
-def a_policy_trained_on_mps_restores_without_it():
+@pytest.mark.slow
+def test_a_policy_trained_on_mps_restores_without_it():
     observations = np.linspace(-1, 1, 12, dtype=np.float32).reshape(4, 3)
     with tempfile.TemporaryDirectory() as new, tempfile.TemporaryDirectory() as old:
         with built(on_gpu(ppo()).environment(Noise, env_config=FLOAT64)) as algorithm:
@@ -84,7 +83,7 @@ def a_policy_trained_on_mps_restores_without_it():
         run_python(
             f"""
             import numpy as np, torch
-            from mps import FLOAT64, Noise, ppo
+            from test_mps import FLOAT64, Noise, ppo
             from ray.rllib.core.rl_module.rl_module import RLModule
             from ray.rllib.policy.policy import Policy
 
@@ -105,7 +104,3 @@ def a_policy_trained_on_mps_restores_without_it():
             """,
             PYTHONPATH=os.pathsep.join(path for path in paths if "mps_standin" not in path),
         )
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

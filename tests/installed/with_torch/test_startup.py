@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 import tempfile
 import textwrap
 import time
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from cluster import free_port, node, use_a_token, wait_for
 from common import run_python
-from scenario import main, raises, scenario, slow_scenario
+from training import raises
 
 RUN_A_TASK = """
     import sys, ray
@@ -49,8 +48,7 @@ def in_agents(statement, scripts=("dashboard/agent.py", "agent/main.py")):
     """)
 
 
-@slow_scenario
-def slow_agents():
+def test_slow_agents():
     """Through ray.init() and `ray start` at once, so two clusters share the machine."""
     use_a_token()
     port = free_port()
@@ -61,21 +59,18 @@ def slow_agents():
         through_init.result()
 
 
-@scenario
-def a_dead_agent_is_reported_without_waiting_for_the_time_limit():
+def test_a_dead_agent_is_reported_without_waiting_for_the_time_limit():
     for script in ("dashboard/agent.py", "agent/main.py"):
         with in_agents("os._exit(1)", (script,)) as variables, raises("agents died"):
             run_python(RUN_A_TASK, "local", **variables)
 
 
-@scenario
-def a_stuck_agent_names_the_time_limit():
+def test_a_stuck_agent_names_the_time_limit():
     with in_agents("time.sleep(20)") as variables, raises("raise RAY_AGENT_START_TIMEOUT_S"):
         run_python(RUN_A_TASK, "local", RAY_AGENT_START_TIMEOUT_S="1", **variables)
 
 
-@scenario
-def quiet_network():
+def test_quiet_network():
     use_a_token()
     (Path.home() / "ray_bootstrap_config.yaml").rename(Path.home() / "aside")
     calls = Path.home() / "calls"
@@ -104,8 +99,7 @@ def quiet_network():
     assert not calls.read_text(), f"Ray tried to send:\n{calls.read_text()}"
 
 
-@scenario
-def no_idle_api_server():
+def test_no_idle_api_server():
     use_a_token()
     for usage_stats, servers in (("0", 0), ("1", 1)):
         port = free_port()
@@ -115,7 +109,3 @@ def no_idle_api_server():
             node("--head", f"--port={port}", RAY_USAGE_STATS_ENABLED=usage_stats, **path) as head,
         ):
             run_python(COUNT_API_SERVERS, f"127.0.0.1:{port}", str(head.pid), str(servers))
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

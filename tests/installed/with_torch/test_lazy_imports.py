@@ -5,10 +5,9 @@ STOCK_RAY is a folder with the unpacked wheel.
 
 import json
 import os
-import sys
 
+import pytest
 from common import run_python
-from scenario import main, scenario, slow_scenario
 
 HEAVY = "[m for m in ('pandas', 'pyarrow', 'ray.data') if m in sys.modules]"
 
@@ -52,8 +51,7 @@ LIST_NAMES = """
 """
 
 
-@scenario
-def lean_import():
+def test_lean_import():
     run_python(f"""
         import sys
         from ray.rllib.algorithms.ppo import PPOConfig
@@ -67,8 +65,7 @@ def lean_import():
     """)
 
 
-@scenario
-def every_name_of_stock_ray_is_there():
+def test_every_name_of_stock_ray_is_there():
     def names(**variables):
         output = run_python(LIST_NAMES, **variables)
         return set(json.loads(output.partition("NAMES ")[2].splitlines()[0]))
@@ -78,8 +75,8 @@ def every_name_of_stock_ray_is_there():
     assert not (lost := stock - names()), sorted(lost)
 
 
-@slow_scenario
-def any_package_can_be_imported_first():
+@pytest.mark.slow
+def test_any_package_can_be_imported_first():
     for first in ("air", "data", "train", "tune", "train.v2.api.result", "tune.analysis"):
         run_python(f"""
             import ray.{first}
@@ -90,8 +87,7 @@ def any_package_can_be_imported_first():
         """)
 
 
-@scenario
-def arrow_slices_still_travel_small():
+def test_arrow_slices_still_travel_small():
     """Arrow's own pickle would copy the whole table along with a slice of it."""
     run_python("""
         import ray
@@ -106,7 +102,3 @@ def arrow_slices_still_travel_small():
         assert slice_size(10) < 10_000
         assert ray.get(ray.remote(slice_size).remote(10)) < 10_000
     """)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

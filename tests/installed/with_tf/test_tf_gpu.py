@@ -1,19 +1,19 @@
 """TensorFlow's choice of device, with a second logical CPU standing in for Metal."""
 
-import sys
-
 import numpy as np
+import pytest
 import tensorflow as tf
 from common import OLD_STACK
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.evaluation.rollout_worker import RolloutWorker
-from scenario import main, raises, scenario
+from training import raises
 
 STAND_IN = "/CPU:1"
 hidden = []
 
 
-def install_stand_in():
+@pytest.fixture(scope="module", autouse=True)
+def second_cpu_as_the_gpu():
     (cpu,) = tf.config.list_physical_devices("CPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     real_device = tf.device
@@ -48,26 +48,22 @@ def untraced():
     return PPOConfig().framework("tf2", eager_tracing=False)
 
 
-@scenario
-def no_gpu_given_means_cpu():
+def test_no_gpu_given_means_cpu():
     for config in (untraced(), PPOConfig().framework("tf2"), PPOConfig().framework("tf")):
         used = devices_used(config)
         assert used == {"CPU:0"}, f"a policy with no GPU used {used}"
 
 
-@scenario
-def a_remote_env_runner_hides_the_gpu():
+def test_a_remote_env_runner_hides_the_gpu():
     devices_used(untraced().resources(num_gpus=1), worker_index=1)
     assert hidden == [([], "GPU")]
 
 
-@scenario
-def a_sound_gpu_is_used():
+def test_a_sound_gpu_is_used():
     assert devices_used(PPOConfig().framework("tf2").resources(num_gpus=1)) == {"CPU:1"}
 
 
-@scenario
-def a_gpu_that_skips_traced_relu_is_refused():
+def test_a_gpu_that_skips_traced_relu_is_refused():
     from ray.rllib.utils.tf_placement import gpu_agrees_with_cpu
 
     real_relu = tf.nn.relu
@@ -89,8 +85,3 @@ def a_gpu_that_skips_traced_relu_is_refused():
     finally:
         tf.nn.relu = real_relu
         gpu_agrees_with_cpu.cache_clear()
-
-
-if __name__ == "__main__":
-    install_stand_in()
-    main(sys.argv[1:])

@@ -4,8 +4,8 @@ import sys
 import tempfile
 import threading
 
-import gymnasium as gym
 import numpy as np
+import pytest
 from common import (
     OLD_STACK,
     algorithm_table,
@@ -21,7 +21,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.env.multi_agent_env import make_multi_agent
 from ray.rllib.policy.sample_batch import SampleBatch
-from scenario import built, main, raises, scenario, slow_scenario, start_ray, train_until
+from training import built, raises, start_ray, train_until
 
 OBSERVATIONS = np.linspace(-0.2, 0.2, 64, dtype=np.float32).reshape(16, 4)
 
@@ -36,8 +36,7 @@ def spelled_out(config):
     return config.framework("tf2").api_stack(**OLD_STACK)
 
 
-@slow_scenario
-def default_config():
+def test_default_config():
     with built(PPOConfig().environment("CartPole-v1")) as algorithm:
         assert algorithm.config.framework_str == "tf2"
         train_until(algorithm, 150, iterations=15)
@@ -47,58 +46,54 @@ def default_config():
         )
 
 
-@scenario
-def framework_call_alone():
+def test_framework_call_alone():
     weights_move(small_ppo().framework("tf2"))
     weights_move(small_ppo().framework("tf").env_runners(num_env_runners=1))
 
 
-@slow_scenario
-def algorithms_match_the_table():
+@pytest.mark.slow
+def test_algorithms_match_the_table():
     for name, supported in algorithm_table("ray-rllib-tf").items():
         if supported:
             weights_move(config_for(name))
 
 
-@scenario
-def algorithms_that_the_table_denies_are_refused():
+def test_algorithms_that_the_table_denies_are_refused():
     for name, supported in algorithm_table("ray-rllib-tf").items():
         if not supported:
             with raises(f"{name} needs PyTorch.*ray-rllib-torch"):
                 config_for(name).validate()
 
 
-@slow_scenario
-def algorithms_train_in_graph_mode():
+@pytest.mark.slow
+def test_algorithms_train_in_graph_mode():
     for name, supported in algorithm_table("ray-rllib-tf").items():
         if supported:
             weights_move(config_for(name).framework("tf"))
 
 
-@slow_scenario
-def dqn_learns():
+@pytest.mark.slow
+def test_dqn_learns():
     config = DQNConfig().environment("CartPole-v1").env_runners(rollout_fragment_length=4)
     with built(config) as algorithm:
         train_until(algorithm, 50, iterations=40)
 
 
-@slow_scenario
-def appo_learns():
+@pytest.mark.slow
+def test_appo_learns():
     config = APPOConfig().environment("CartPole-v1").reporting(min_time_s_per_iteration=2)
     with built(config) as algorithm:
         train_until(algorithm, 50, iterations=100)
 
 
-@slow_scenario
-def sac_and_cql_need_no_probability():
+def test_sac_and_cql_need_no_probability():
     config = spelled_out(SACConfig()).environment("Pendulum-v1")
     config.replay_buffer_config = {"type": "MultiAgentReplayBuffer", "capacity": 1000}
     weights_move(config.training(num_steps_sampled_before_learning_starts=0))
     assert "tensorflow_probability" not in sys.modules
 
 
-@scenario
-def local_sampling_trains_in_one_thread():
+def test_local_sampling_trains_in_one_thread():
     config = spelled_out(APPOConfig()).environment("CartPole-v1")
     config.env_runners(num_env_runners=0).reporting(min_time_s_per_iteration=1)
     with built(config) as algorithm:
@@ -115,15 +110,14 @@ def local_sampling_trains_in_one_thread():
     assert threads == {"MainThread"}, f"trained in {threads}"
 
 
-@slow_scenario
-def lstm():
+@pytest.mark.slow
+def test_lstm():
     for framework in ("tf2", "tf"):
         model = {"use_lstm": True, "lstm_cell_size": 16}
         weights_move(small_ppo().framework(framework).training(model=model))
 
 
-@scenario
-def multi_agent():
+def test_multi_agent():
     config = small_ppo().environment(make_multi_agent("CartPole-v1"), env_config={"num_agents": 2})
     weights_move(
         config.multi_agent(
@@ -132,8 +126,8 @@ def multi_agent():
     )
 
 
-@slow_scenario
-def custom_keras_model_with_tensorflow_imported_first():
+@pytest.mark.slow
+def test_custom_keras_model_with_tensorflow_imported_first():
     run_python("""
         import tensorflow as tf
         Dense = tf.keras.layers.Dense
@@ -160,8 +154,7 @@ def custom_keras_model_with_tensorflow_imported_first():
     """)
 
 
-@scenario
-def tuner():
+def test_tuner():
     start_ray()
     stop = tune.RunConfig(stop={"training_iteration": 1}, verbose=0)
     space = {"env": "CartPole-v1", "num_env_runners": 0, "train_batch_size": 256}
@@ -169,8 +162,7 @@ def tuner():
     assert result.metrics["num_env_steps_trained"] == 256, result.error
 
 
-@scenario
-def checkpoint_restores_in_a_new_process():
+def test_checkpoint_restores_in_a_new_process():
     with tempfile.TemporaryDirectory() as folder:
         with built(spelled_out(small_ppo())) as algorithm:
             algorithm.train()
@@ -190,8 +182,7 @@ def checkpoint_restores_in_a_new_process():
         """)
 
 
-@scenario
-def saved_model_loads_without_ray():
+def test_saved_model_loads_without_ray():
     with tempfile.TemporaryDirectory() as folder, built(small_ppo()) as algorithm:
         algorithm.train()
         algorithm.export_policy_model(folder)
@@ -207,8 +198,7 @@ def saved_model_loads_without_ray():
         """)
 
 
-@scenario
-def eager_mode_stays_on_and_keras_2_is_the_default():
+def test_eager_mode_stays_on_and_keras_2_is_the_default():
     import tensorflow as tf
 
     assert tf.executing_eagerly()
@@ -219,8 +209,7 @@ def eager_mode_stays_on_and_keras_2_is_the_default():
     )
 
 
-@scenario
-def nothing_is_ignored_in_silence():
+def test_nothing_is_ignored_in_silence():
     new_stack = dict.fromkeys(OLD_STACK, True)
     for config, advice in (
         (PPOConfig().api_stack(**new_stack), "new API stack.*ray-rllib-torch"),
@@ -240,11 +229,5 @@ def nothing_is_ignored_in_silence():
             config.environment("CartPole-v1").validate()
 
 
-@scenario
-def other_framework_stays_out():
+def test_other_framework_stays_out():
     other_framework_is_never_imported("torch", default="tf2")
-
-
-if __name__ == "__main__":
-    gym.logger.min_level = gym.logger.ERROR
-    main(sys.argv[1:])

@@ -1,7 +1,6 @@
 """RLlib on an MPS device: a Mac's own, or the stand-in of the feedstock's tests."""
 
 import copy
-import sys
 import tempfile
 import threading
 import time
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-import torch
+import pytest
 import tree
 from ray import tune
 from ray.rllib.algorithms.appo import APPOConfig
@@ -18,7 +17,7 @@ from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
-from scenario import SCENARIOS, built, main, raises, scenario, slow_scenario, start_ray
+from training import built, raises, start_ray
 
 
 class Noise(gym.Env):
@@ -113,46 +112,39 @@ def trains_on(device, config):
         assert device == "cpu" or not any("Lea" in t or "Loader" in t for t in threads)
 
 
-@scenario
-def no_gpu_asked_for_means_cpu():
+def test_no_gpu_asked_for_means_cpu():
     trains_on("cpu", ppo())
     trains_on("cpu", old_stack_on_gpu(ppo()).resources(num_gpus=0))
 
 
-@scenario
-def ppo_mlp():
+def test_ppo_mlp():
     trains_on("mps", on_gpu(ppo()))
     trains_on("mps", old_stack_on_gpu(ppo()))
 
 
-@scenario
-def ppo_cnn():
+def test_ppo_cnn():
     for stack in (on_gpu, old_stack_on_gpu):
         trains_on("mps", stack(ppo().environment(Noise, env_config=IMAGES)))
 
 
-@scenario
-def ppo_lstm():
+def test_ppo_lstm():
     lstm = {"use_lstm": True, "max_seq_len": 4, "lstm_cell_size": 8}
     trains_on("mps", on_gpu(ppo()).rl_module(model_config=lstm))
     trains_on("mps", old_stack_on_gpu(ppo()).training(model=lstm))
 
 
-@scenario
-def dqn():
+def test_dqn():
     for stack in (on_gpu, old_stack_on_gpu):
         trains_on("mps", stack(replaying(DQNConfig())))
 
 
-@scenario
-def float64_spaces_with_ppo_and_sac():
+def test_float64_spaces_with_ppo_and_sac():
     for stack in (on_gpu, old_stack_on_gpu):
         for config in (ppo(), replaying(SACConfig())):
             trains_on("mps", stack(config.environment(Noise, env_config=FLOAT64)))
 
 
-@scenario
-def float64_exploration_noise():
+def test_float64_exploration_noise():
     for noise in ("OrnsteinUhlenbeckNoise", "GaussianNoise"):
         config = old_stack_on_gpu(replaying(SACConfig()))
         config.environment(Noise, env_config=FLOAT64)
@@ -164,29 +156,27 @@ def float64_exploration_noise():
             assert trained_devices(algorithm) == {"mps"}
 
 
-@scenario
-def impala_and_appo_local_learner():
+def test_impala_and_appo_local_learner():
     for config in asynchronous():
         trains_on("mps", on_gpu(config))
     for config in asynchronous():
         trains_on("mps", old_stack_on_gpu(config))
 
 
-@slow_scenario
-def impala_remote_learner():
+@pytest.mark.slow
+def test_impala_remote_learner():
     impala, _ = asynchronous()
     trains_on("mps", on_gpu(impala).learners(num_learners=1))
 
 
-@slow_scenario
-def aggregator_actors_with_a_local_and_a_remote_learner():
+@pytest.mark.slow
+def test_aggregator_actors_with_a_local_and_a_remote_learner():
     for learners, config in enumerate(asynchronous()):
         config.learners(num_learners=learners, num_aggregator_actors_per_learner=1)
         trains_on("mps", on_gpu(config).env_runners(num_env_runners=1))
 
 
-@scenario
-def remote_learner_and_env_runner_share_the_gpu():
+def test_remote_learner_and_env_runner_share_the_gpu():
     config = ppo().learners(num_learners=1, num_gpus_per_learner=0.5)
     config.env_runners(num_env_runners=1, num_gpus_per_env_runner=0.5)
     with built(config.environment(Noise, env_config=FLOAT64)) as algorithm:
@@ -197,8 +187,8 @@ def remote_learner_and_env_runner_share_the_gpu():
         ) == ["cpu", "mps"]
 
 
-@slow_scenario
-def old_stack_env_runner():
+@pytest.mark.slow
+def test_old_stack_env_runner():
     config = old_stack_on_gpu(ppo()).resources(num_gpus=0)
     config.env_runners(num_env_runners=1, num_gpus_per_env_runner=1)
     with built(config) as algorithm:
@@ -208,8 +198,8 @@ def old_stack_env_runner():
         ) == ["cpu", "mps"]
 
 
-@slow_scenario
-def under_tune():
+@pytest.mark.slow
+def test_under_tune():
     class ReportDevices(RLlibCallback):
         def on_train_result(self, *, algorithm, result, **_):
             result["devices"] = " ".join(trained_devices(algorithm))
@@ -225,8 +215,7 @@ def under_tune():
         assert result.metrics["devices"] == "mps", result.error
 
 
-@scenario
-def checkpoints_hold_no_mps_tensors():
+def test_checkpoints_hold_no_mps_tensors():
     _, appo = asynchronous()
     for config in (on_gpu(ppo()), on_gpu(appo), old_stack_on_gpu(replaying(DQNConfig()))):
         with built(config) as algorithm, tempfile.TemporaryDirectory() as folder:
@@ -240,8 +229,7 @@ def checkpoints_hold_no_mps_tensors():
                 assert b"_rebuild_device_tensor" not in content, file
 
 
-@scenario
-def impossible_requests_are_refused():
+def test_impossible_requests_are_refused():
     start_ray()
     runners = {"num_env_runners": 2, "num_gpus_per_env_runner": 1}
     parallel = {
@@ -261,12 +249,3 @@ def impossible_requests_are_refused():
             config.build_algo()
     with raises("A Mac has one GPU"):
         tune.Tuner("PPO", param_space=ppo().env_runners(**runners)).fit()
-
-
-if __name__ == "__main__":
-    if "--if-available" not in sys.argv:
-        main(sys.argv[1:])
-    elif torch.backends.mps.is_available():
-        main(list(SCENARIOS))
-    else:
-        print("Skipped the MPS scenarios: this machine has no MPS device.")
