@@ -17,6 +17,7 @@ UPSTREAM = "upstream"
 HEADER = re.compile(
     r"(?P<subject>.+)\n\n(?P<reason>(?s:.+))\n\n"
     r"Status: (?P<status>upstreamable|packaging)\nTest: (?P<test>\S+)\n"
+    r"(Symptom: (?P<symptom>.+)\n)?"
 )
 
 

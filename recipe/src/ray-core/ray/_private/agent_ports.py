@@ -4,11 +4,13 @@ Raylet waits only 15 s for an agent to report its port, and not at all for a por
 was told. So the ports are chosen here, and the waiting is done here.
 """
 
+from __future__ import annotations
+
 import os
 import random
 import socket
 import time
-from typing import Optional
+from typing import Any
 
 from ray._private import ray_constants, utils
 from ray._raylet import (
@@ -25,7 +27,7 @@ _CANDIDATES = range(20000, 32768)
 _NOT_IN_USE = -1
 
 
-def choose(params) -> dict:
+def choose(params: Any) -> dict[str, int]:
     """Returns the agents' ports for `start_raylet`, keeping those the user set."""
     taken = set(params.reserved_ports)
     taken.update(range(params.min_worker_port or 0, (params.max_worker_port or 0) + 1))
@@ -51,14 +53,13 @@ def choose(params) -> dict:
         listen = _NOT_IN_USE
     elif not listen or (
         # Another node on this machine has the default.
-        listen == ray_constants.DEFAULT_DASHBOARD_AGENT_LISTEN_PORT
-        and not _is_free(listen)
+        listen == ray_constants.DEFAULT_DASHBOARD_AGENT_LISTEN_PORT and not _is_free(listen)
     ):
         listen = free_port()
     return {**ports, "dashboard_agent_listen_port": listen}
 
 
-def wait_until_listening(node) -> None:
+def wait_until_listening(node: Any) -> None:
     """Returns once both agents are up. Raises as soon as either has died."""
     # Raylet exits when an agent does.
     raylet = node.all_processes[ray_constants.PROCESS_TYPE_RAYLET][0].process
@@ -68,9 +69,7 @@ def wait_until_listening(node) -> None:
     for name in (RUNTIME_ENV_AGENT_PORT_NAME, DASHBOARD_AGENT_LISTEN_PORT_NAME):
         while _reported_port(node, name) is None:
             if raylet.poll() is not None:
-                raise RuntimeError(
-                    f"Raylet or one of its agents died while starting. See {logs}"
-                )
+                raise RuntimeError(f"Raylet or one of its agents died while starting. See {logs}")
             if time.monotonic() > deadline:
                 raise RuntimeError(
                     f"Ray's agents did not start within {timeout} s. On a slow "
@@ -79,13 +78,14 @@ def wait_until_listening(node) -> None:
             time.sleep(0.02)
 
 
-def _reported_port(node, name: str) -> Optional[int]:
+def _reported_port(node: Any, name: str) -> int | None:
     try:
-        return wait_for_persisted_port(
+        port: int = wait_for_persisted_port(
             node.get_session_dir_path(), node._node_id, name, timeout_ms=0
         )
     except RuntimeError:
         return None
+    return port
 
 
 def _is_free(port: int) -> bool:

@@ -1,4 +1,9 @@
+"""Trains in the calling thread, where a second one would be unsafe."""
+
+from __future__ import annotations
+
 import queue
+from typing import Any
 
 from ray.rllib.execution.learner_thread import LearnerThread
 from ray.rllib.utils.annotations import OldAPIStack
@@ -8,7 +13,7 @@ from ray.rllib.utils.annotations import OldAPIStack
 class InlineLearner(LearnerThread):
     """A LearnerThread without the thread: whoever hands it a batch trains on it."""
 
-    def __init__(self, local_worker, config):
+    def __init__(self, local_worker: Any, config: Any) -> None:
         super().__init__(
             local_worker,
             minibatch_buffer_size=config["minibatch_buffer_size"],
@@ -25,12 +30,12 @@ class InlineLearner(LearnerThread):
         return not self.stopped
 
 
-class _Inbox(queue.Queue):
-    def __init__(self, learner: InlineLearner):
+class _Inbox(queue.Queue[Any]):
+    def __init__(self, learner: InlineLearner) -> None:
         super().__init__()
         self._learner = learner
 
-    def put(self, item, block=True, timeout=None) -> None:
+    def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
         super().put(item, block, timeout)
         # `step()` returns a value once it needs a batch that has not arrived.
         while self._learner.step() is None:

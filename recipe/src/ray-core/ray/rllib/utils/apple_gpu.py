@@ -1,7 +1,9 @@
 """What RLlib needs to know about the one GPU of an Apple silicon Mac."""
 
+from __future__ import annotations
+
 import os
-from typing import List, Optional
+from typing import Any
 
 import ray
 from ray._private.accelerators.apple_gpu import AppleGPUAcceleratorManager
@@ -14,18 +16,18 @@ def mps_available() -> bool:
     return torch is not None and torch.backends.mps.is_available()
 
 
-def torch_gpus() -> List["torch.device"]:
+def torch_gpus() -> list[Any]:
     """The GPUs that PyTorch can use in this process."""
     if mps_available():
         return [torch.device("mps", 0)]
     return [torch.device("cuda", i) for i in range(torch.cuda.device_count())]
 
 
-def is_mps(device) -> bool:
+def is_mps(device: Any) -> bool:
     return getattr(device, "type", None) == "mps"
 
 
-def to_device(data, device, dtype=None) -> "torch.Tensor":
+def to_device(data: Any, device: Any, dtype: Any = None) -> Any:
     """`torch.tensor(...)`, but float32 for float64 on MPS, which has no float64."""
     tensor = torch.tensor(data, dtype=dtype)
     if is_mps(device) and tensor.dtype == torch.float64:
@@ -38,7 +40,7 @@ def lacks_operation(error: Exception) -> bool:
     return isinstance(error, NotImplementedError) and "MPS" in str(error)
 
 
-def validate(config) -> None:
+def validate(config: Any) -> None:
     """Refuses GPU requests that a Mac cannot meet, before they crash or stay pending."""
     if not AppleGPUAcceleratorManager._is_apple_silicon() or config._fake_gpus:
         return
@@ -71,7 +73,7 @@ def validate(config) -> None:
         )
 
 
-def _validate_learners(config) -> None:
+def _validate_learners(config: Any) -> None:
     if config.num_learners > 1:
         config._value_error(
             f"num_learners={config.num_learners} cannot share an Apple GPU, which has "
@@ -82,13 +84,13 @@ def _validate_learners(config) -> None:
         config._value_error("A Mac has one GPU. Set local_gpu_idx=0.")
 
 
-def _trains_on_mps_here(config) -> bool:
+def _trains_on_mps_here(config: Any) -> bool:
     if config.enable_rl_module_and_learner:
-        return config.num_gpus_per_learner > 0 and config.num_learners == 0
-    return config.num_gpus > 0 and config.framework_str == "torch"
+        return bool(config.num_gpus_per_learner > 0 and config.num_learners == 0)
+    return bool(config.num_gpus > 0 and config.framework_str == "torch")
 
 
-def _requests(config) -> list:
+def _requests(config: Any) -> list[tuple[str, float, int]]:
     """The setting, the GPUs for each process and the processes, of each request."""
     if config.enable_rl_module_and_learner:
         learners = config.num_learners or 1
@@ -109,7 +111,7 @@ def _requests(config) -> list:
     return [request for request in requests if request[1] and request[2]]
 
 
-def gpus_of_this_mac() -> Optional[float]:
+def gpus_of_this_mac() -> float | None:
     """The GPUs that Ray counts here, or None if other machines may supply some."""
     if not ray.is_initialized():
         return None if os.environ.get("RAY_ADDRESS", "local") != "local" else 1
@@ -117,9 +119,7 @@ def gpus_of_this_mac() -> Optional[float]:
         return None
     here = ray.get_runtime_context().get_node_id()
     gpus = {
-        node["NodeID"]: node["Resources"].get("GPU", 0)
-        for node in ray.nodes()
-        if node["Alive"]
+        node["NodeID"]: node["Resources"].get("GPU", 0) for node in ray.nodes() if node["Alive"]
     }
     local = gpus.pop(here, 0)
     return None if any(gpus.values()) else local

@@ -1,8 +1,9 @@
 """Which deep learning framework this installation of RLlib is for."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
-from typing import Optional
 
 _NAMES = {"torch": "PyTorch", "tf": "TensorFlow"}
 _FLAVOUR_OF_FRAMEWORK = {"torch": "torch", "tf": "tf", "tf2": "tf"}
@@ -13,7 +14,7 @@ _MARKERS = Path(__file__).parents[1] / "_flavours"
 _INSTALLED = [name for name in _NAMES if (_MARKERS / name).exists()]
 
 
-def selected() -> Optional[str]:
+def selected() -> str | None:
     """Returns "torch" or "tf", or None if RLlib may use either."""
     override = os.environ.get("RLLIB_FRAMEWORK")
     if not override:
@@ -25,9 +26,9 @@ def selected() -> Optional[str]:
     return None if override == "any" else override
 
 
-def keeps_out(framework: Optional[str], error: bool = False) -> bool:
+def keeps_out(framework: str | None, error: bool = False) -> bool:
     """Whether RLlib must not import `framework`. With `error`, raises if so."""
-    wanted, flavour = _FLAVOUR_OF_FRAMEWORK.get(framework), selected()
+    wanted, flavour = _FLAVOUR_OF_FRAMEWORK.get(framework or ""), selected()
     if wanted is None or flavour in (None, wanted):
         return False
     if error:

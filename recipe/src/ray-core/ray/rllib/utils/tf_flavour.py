@@ -1,5 +1,9 @@
 """Defaults and limits of RLlib with TensorFlow alone, which has only the old API stack."""
 
+from __future__ import annotations
+
+from typing import Any
+
 from ray.rllib.utils import flavour
 
 _TORCH_ONLY_CONFIGS = ("DreamerV3Config", "IQLConfig", "TQCConfig")
@@ -50,21 +54,21 @@ _NEW_STACK_SETTINGS_BY_CONFIG = {
 
 
 def active() -> bool:
-    return flavour.selected() == "tf"
+    return bool(flavour.selected() == "tf")
 
 
-def set_defaults(config) -> None:
+def set_defaults(config: Any) -> None:
     if active():
         config.framework_str = "tf2"
         config.enable_rl_module_and_learner = False
         config.enable_env_runner_and_connector_v2 = False
-        config.exploration_config = getattr(
-            config, "_prior_exploration_config", None
-        ) or {"type": "StochasticSampling"}
+        config.exploration_config = getattr(config, "_prior_exploration_config", None) or {
+            "type": "StochasticSampling"
+        }
         config._prior_exploration_config = None
 
 
-def set_replay_defaults(config) -> None:
+def set_replay_defaults(config: Any) -> None:
     """Swaps the episode buffer for the old API stack's prioritized one."""
     if active():
         episodes = config.replay_buffer_config
@@ -77,7 +81,7 @@ def set_replay_defaults(config) -> None:
         }
 
 
-def validate(config) -> None:
+def validate(config: Any) -> None:
     """Refuses what would crash later, or be ignored in silence."""
     if not active():
         return
@@ -105,7 +109,7 @@ def validate(config) -> None:
                 )
 
 
-def _needs_torch(config, what: str) -> None:
+def _needs_torch(config: Any, what: str) -> None:
     config._value_error(
         f"{what} needs PyTorch, and this RLlib is for TensorFlow. Install "
         "ray-rllib-torch in an environment of its own."

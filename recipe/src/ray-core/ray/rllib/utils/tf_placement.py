@@ -3,11 +3,14 @@
 TensorFlow prefers any GPU that it can see, and no variable can hide an Apple GPU.
 """
 
+from __future__ import annotations
+
 import functools
 import inspect
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-
 from ray.rllib.utils import flavour
 from ray.rllib.utils.framework import try_import_tf
 
@@ -16,7 +19,9 @@ _, tf, _ = try_import_tf()
 _CPU, _GPU = "/CPU:0", "/GPU:0"
 
 
-def policy_factory(policy_class, config: dict, worker_index: int):
+def policy_factory(
+    policy_class: Callable[..., Any], config: dict[str, Any], worker_index: int
+) -> Callable[..., Any]:
     """Returns what builds the policy. Call it outside any graph."""
     if flavour.selected() != "tf" or not tf.config.get_visible_devices("GPU"):
         return policy_class
@@ -40,7 +45,7 @@ def policy_factory(policy_class, config: dict, worker_index: int):
     return functools.partial(_build_on_cpu, policy_class, config["framework"] == "tf2")
 
 
-def _build_on_cpu(policy_class, eager: bool, *args):
+def _build_on_cpu(policy_class: Callable[..., Any], eager: bool, *args: Any) -> Any:
     # A scope leaves the GPU to the user's own code, and to later algorithms.
     with tf.device(_CPU):
         policy = policy_class(*args)
@@ -51,9 +56,9 @@ def _build_on_cpu(policy_class, eager: bool, *args):
     return policy
 
 
-def _on_cpu(function):
+def _on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
-    def scoped(*args, **kwargs):
+    def scoped(*args: Any, **kwargs: Any) -> Any:
         with tf.device(_CPU):
             return function(*args, **kwargs)
 
@@ -62,10 +67,10 @@ def _on_cpu(function):
 
 def _gpu_is_metal() -> bool:
     gpu = tf.config.get_visible_devices("GPU")[0]
-    return tf.config.experimental.get_device_details(gpu).get("device_name") == "METAL"
+    return bool(tf.config.experimental.get_device_details(gpu).get("device_name") == "METAL")
 
 
-@functools.lru_cache(maxsize=None)
+@functools.cache
 def gpu_agrees_with_cpu(traced: bool) -> bool:
     """Compares a forward and a backward pass through a dense ReLU network."""
     random = np.random.default_rng(0)
@@ -73,16 +78,16 @@ def gpu_agrees_with_cpu(traced: bool) -> bool:
     arrays = [random.normal(size=shape).astype(np.float32) for shape in shapes]
 
     # Traced apart from the backward pass, which would keep its layers from fusing.
-    def forward(inputs, hidden, bias, head):
+    def forward(inputs: Any, hidden: Any, bias: Any, head: Any) -> Any:
         return tf.nn.relu(tf.nn.bias_add(inputs @ hidden, bias)) @ head
 
-    def backward(*tensors):
+    def backward(*tensors: Any) -> Any:
         with tf.GradientTape() as tape:
             tape.watch(tensors)
             loss = tf.reduce_mean(tf.square(forward(*tensors)))
         return tape.gradient(loss, tensors)
 
-    def results(device):
+    def results(device: str) -> list[Any]:
         wrap = tf.function if traced else lambda function: function
         with tf.device(device):
             tensors = [tf.identity(array) for array in arrays]
@@ -90,5 +95,5 @@ def gpu_agrees_with_cpu(traced: bool) -> bool:
 
     return all(
         np.allclose(on_gpu, on_cpu, rtol=1e-2, atol=1e-2)
-        for on_gpu, on_cpu in zip(results(_GPU), results(_CPU))
+        for on_gpu, on_cpu in zip(results(_GPU), results(_CPU), strict=True)
     )

@@ -1,8 +1,9 @@
-from typing import List
+"""The device of Ray Train's workers on a Mac."""
 
-import torch
+from __future__ import annotations
 
 import ray
+import torch
 from ray.air._internal.device_manager.cpu import CPUTorchDeviceManager
 
 
@@ -10,10 +11,10 @@ class MPSTorchDeviceManager(CPUTorchDeviceManager):
     """The GPU of an Apple silicon Mac. Like the CPU, it has no streams."""
 
     def is_available(self) -> bool:
-        return torch.backends.mps.is_available()
+        return bool(torch.backends.mps.is_available())
 
-    def get_devices(self) -> List[torch.device]:
+    def get_devices(self) -> list[torch.device]:
         return [torch.device("mps", 0) if ray.get_gpu_ids() else torch.device("cpu")]
 
-    def set_device(self, device) -> None:
+    def set_device(self, device: torch.device) -> None:
         """There is only one, so there is nothing to select."""
