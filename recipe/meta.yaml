@@ -1,7 +1,11 @@
-# `python -m feedstock bump` rewrites these three lines, and wheels.json.
+# `python -m feedstock bump` rewrites these two lines, and wheels.json.
 {% set release = "2.61.0" %}
 {% set commit = "57eb4449db0fd947ffd304817e4e063bcf7adeb3" %}
-{% set build_number = 0 %}
+
+# `python -m feedstock renumber` rewrites these two. The second is a digest of all that
+# goes into the packages, so that changed packages never ship under an old name.
+{% set build_number = 1 %}
+{% set contents = "0000000" %}
 
 # The newest TensorFlow that exports every symbol the Metal plug-in imports.
 {% set tensorflow_version = "2.19.1" %}
@@ -14,8 +18,9 @@
 {% set origin_tag = "" %}
 {% set origin_tag = "wheel_" %}  # [ray_origin == "wheel"]
 {% set origin_tag = "source_" %}  # [ray_origin == "source"]
-{% set build_string = origin_tag ~ "py" ~ CONDA_PY ~ "_" ~ build_number %}
-{% set metal_build = "metal_py" ~ CONDA_PY ~ "_" ~ build_number %}
+{% set build_tag = "py" ~ CONDA_PY ~ "_h" ~ contents ~ "_" ~ build_number %}
+{% set build_string = origin_tag ~ build_tag %}
+{% set metal_build = "metal_" ~ build_tag %}
 {% set site_packages = "lib/python" ~ PY_VER ~ "/site-packages" %}
 
 package:
