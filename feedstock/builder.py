@@ -7,6 +7,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from recipe.repackage.platforms import PLATFORMS
+
 from . import RECIPE, recipe_files, toolchain
 from .configs import Config
 from .origins import Origin
@@ -66,7 +68,5 @@ class Builder:
             if not name.startswith("RAY_") or name == "RAY_FEEDSTOCK_CACHE"
         }
         variables["PATH"] = f"{self.prefix / 'bin'}{os.pathsep}{variables['PATH']}"
-        # The solver must know of a system that a cross build cannot detect.
-        system = "OSX=14.0" if self.config.platform.startswith("osx") else "GLIBC=2.28"
-        name, version = system.split("=")
-        return {f"CONDA_OVERRIDE_{name}": version, **variables, **self.origin.variables}
+        system = PLATFORMS[self.config.platform].assumed_system
+        return {**system, **variables, **self.origin.variables}

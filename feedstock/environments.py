@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from recipe.repackage.platforms import PLATFORMS
+
 from . import toolchain
 from .configs import Config, host_platform
 from .errors import FeedstockError
@@ -17,12 +19,6 @@ from .packages import Package, name_of
 from .process import Command, CommandFailed, Log, network_or_disk_trouble
 from .requirements import pypi_requirement
 
-# The oldest glibc of today's conda-forge builds, and of the emulator's sysroot.
-GLIBC = "2.28"
-PYPI_PLATFORMS = {
-    "linux-64": "x86_64-manylinux_2_28",
-    "linux-aarch64": "aarch64-manylinux_2_28",
-}
 STAND_IN_VERSIONS = {
     # The last release whose aarch64 wheel needs no CUDA libraries.
     "torch": "torch==2.9.1",
@@ -84,7 +80,7 @@ class Installer:
             wanted = [pypi_requirement(spec) for spec in missing]
             command: Command = [toolchain.tool("uv"), "pip", "install"]
             command += ["--python", python, "--target", site_packages, "--only-binary=:all:"]
-            command += ["--python-platform", PYPI_PLATFORMS[self.config.platform]]
+            command += ["--python-platform", PLATFORMS[self.config.platform].uv_target]
             command += [STAND_IN_VERSIONS.get(name_of(w), w) for w in wanted]
             try:
                 self.log.run("Installing wheels from PyPI", command, env=_uv_variables())
@@ -106,7 +102,7 @@ class Installer:
 
 
 def _variables(platform: str) -> dict[str, str]:
-    foreign = {} if platform == host_platform() else {"CONDA_OVERRIDE_GLIBC": GLIBC}
+    foreign = {} if platform == host_platform() else PLATFORMS[platform].assumed_system
     return {**toolchain.mamba_variables(), **foreign}
 
 

@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from email import message_from_bytes
 from pathlib import Path
 
+from recipe.repackage.platforms import PLATFORMS
+
 from .configs import Config, host_platform
 from .errors import FeedstockError
 
@@ -20,11 +22,6 @@ MEMORY_TO_COMPILE_GB = 8
 # One of Ray's C++ files takes about 2 GB to compile; Bazel's server takes as much.
 GIB_PER_JOB = 2
 
-WHEEL_PLATFORMS = {
-    "linux-64": r"(many)?linux\w*_x86_64",
-    "linux-aarch64": r"(many)?linux\w*_aarch64",
-    "osx-arm64": r"macosx_\w+_arm64",
-}
 OPTIONAL_PARTS = {
     "RAY_WHEEL_LACKS_JAR": "ray/jars/ray_dist.jar",
     "RAY_WHEEL_LACKS_DASHBOARD": "ray/dashboard/client/build/index.html",
@@ -73,7 +70,7 @@ def _describe(wheel: Path, archive: zipfile.ZipFile, config: Config) -> Origin:
         )
     metadata, wheel_info = (message_from_bytes(archive.read(n)) for n in sorted(info))
     python, _, platform_tag = f"{wheel_info['Tag']}--".split("-")[:3]
-    fits = [p for p, tags in WHEEL_PLATFORMS.items() if re.fullmatch(tags, platform_tag)]
+    fits = [n for n, p in PLATFORMS.items() if re.fullmatch(p.wheel_tag_pattern, platform_tag)]
     if config.platform not in fits:
         advice = f"Build {fits[0]} with it" if fits else "Use a wheel for that platform"
         raise FeedstockError(

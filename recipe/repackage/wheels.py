@@ -12,15 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import RepackageError
+from .platforms import PLATFORMS
 
 PINS_FILE = Path(__file__).parents[1] / "wheels.json"
-
-# pip also accepts the wheels for any older glibc or macOS than these.
-PIP_PLATFORMS = {
-    "linux-64": ("manylinux2014_x86_64", "manylinux_2_28_x86_64"),
-    "linux-aarch64": ("manylinux2014_aarch64", "manylinux_2_28_aarch64"),
-    "osx-arm64": ("macosx_14_0_arm64",),
-}
 
 
 def sha256(path: Path) -> str:
@@ -30,7 +24,7 @@ def sha256(path: Path) -> str:
 
 def pip_target(platform: str, python: str) -> list[str]:
     """The options that make pip choose wheels for another machine."""
-    platforms = [f"--platform={tag}" for tag in PIP_PLATFORMS[platform]]
+    platforms = [f"--platform={tag}" for tag in PLATFORMS[platform].wheel_tags]
     return ["--only-binary=:all:", f"--python-version={python}", *platforms]
 
 
