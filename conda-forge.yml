@@ -20,6 +20,7 @@ provider:
   osx_arm64: github_actions
   win_64: None
 skip_render:
+  - .gitattributes
   - .gitignore
   - LICENSE.txt
   - README.md

@@ -13,7 +13,6 @@ INPUTS = ("conda-forge.yml", "recipe")
 GENERATED = (
     ".ci_support",
     ".circleci",
-    ".gitattributes",
     ".github/workflows/conda-build.yml",
     ".scripts",
 )
