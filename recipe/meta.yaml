@@ -125,13 +125,14 @@ outputs:
     test:
       requires:
         - pip
+        - pytest
       files:
         - tests
       commands:
         - pip check
         - ray --help
-        - python tests/record.py ray
-        - python tests/isolated.py python tests/core.py
+        - python tests/isolated.py python -m pytest tests/test_record.py::test_ray
+        - python tests/isolated.py python -m pytest tests/test_core.py
     about:
       summary: Ray's tasks, actors and object store, and all of its Python code
       license: Apache-2.0
@@ -166,11 +167,12 @@ outputs:
     test:
       requires:
         - pip
+        - pytest
       files:
         - tests
       commands:
         - pip check
-        - python tests/isolated.py python tests/dashboard.py
+        - python tests/isolated.py python -m pytest tests/test_dashboard.py
     about:
       summary: Ray's dashboard, job server and cluster launcher
       license: Apache-2.0
@@ -187,10 +189,12 @@ outputs:
         - grpcio  # [linux]
         - grpcio !=1.56.0  # [osx]
     test:
+      requires:
+        - pytest
       files:
         - tests
       commands:
-        - python tests/isolated.py python tests/client.py
+        - python tests/isolated.py python -m pytest tests/test_client.py
     about:
       summary: Ray Client, to drive a remote cluster through ray:// addresses
       license: Apache-2.0
@@ -207,10 +211,12 @@ outputs:
         - pandas >=2.2.3
         - pyarrow >=23.0.0
     test:
+      requires:
+        - pytest
       files:
         - tests
       commands:
-        - python tests/isolated.py python tests/data.py
+        - python tests/isolated.py python -m pytest tests/test_data.py
     about:
       summary: Ray Data, for distributed datasets
       license: Apache-2.0
@@ -228,10 +234,12 @@ outputs:
         - {{ pin_subpackage("ray-core", exact=True) }}
         - openjdk >=8
     test:
+      requires:
+        - pytest
       files:
         - tests
       commands:
-        - python tests/isolated.py python tests/java.py
+        - python tests/isolated.py python -m pytest tests/test_java.py
     about:
       summary: Ray's Java worker, to call Java from Python and back
       license: Apache-2.0
@@ -257,11 +265,13 @@ outputs:
         - uvicorn-standard >=0.26.0
         - watchfiles
     test:
+      requires:
+        - pytest
       files:
         - tests
       commands:
         - serve --help
-        - python tests/isolated.py python tests/serve.py
+        - python tests/isolated.py python -m pytest tests/test_serve.py
     about:
       summary: Ray Serve, for serving models over HTTP and gRPC
       license: Apache-2.0
@@ -281,11 +291,13 @@ outputs:
         - pydantic >=2.5.0,<3
         - tensorboardx >=1.9
     test:
+      requires:
+        - pytest
       files:
         - tests
       commands:
         - tune --help
-        - python tests/isolated.py python tests/tune.py
+        - python tests/isolated.py python -m pytest tests/test_tune.py
     about:
       summary: Ray Tune, for hyperparameter search
       license: Apache-2.0
@@ -299,10 +311,12 @@ outputs:
         # Upstream's `train` and `tune` extras are the same list.
         - {{ pin_subpackage("ray-tune", exact=True) }}
     test:
+      requires:
+        - pytest
       files:
         - tests
       commands:
-        - python tests/isolated.py python tests/train.py
+        - python tests/isolated.py python -m pytest tests/test_train.py
     about:
       summary: Ray Train, for distributed training
       license: Apache-2.0
@@ -327,12 +341,13 @@ outputs:
     test:
       requires:
         - pip
+        - pytest
       files:
         - tests
       commands:
         - pip check
         - rllib-doctor --help
-        - python tests/isolated.py python tests/rllib.py
+        - python tests/isolated.py python -m pytest tests/test_rllib.py
     about:
       summary: RLlib without a deep learning framework, and rllib-doctor
       license: Apache-2.0 AND BSD-3-Clause
@@ -401,6 +416,7 @@ outputs:
       requires:
         - pip
         - pyarrow >=23.0.0
+        - pytest
       files:
         - tests
       commands:
@@ -410,8 +426,8 @@ outputs:
         - (tf_upgrade_v2 --help || true) 2>&1 | grep -i usage
         - (tflite_convert --help || true) 2>&1 | grep -i usage
         - (toco --help || true) 2>&1 | grep -i usage
-        - python tests/record.py tensorflow
-        - python tests/tensorflow_imports.py
+        - python tests/isolated.py python -m pytest tests/test_record.py::test_tensorflow
+        - python tests/isolated.py python -m pytest tests/test_tensorflow_imports.py
     about:
       home: https://www.tensorflow.org
       summary: Google's TensorFlow build for Apple silicon, as the Metal plug-in needs it
@@ -440,12 +456,13 @@ outputs:
     test:
       requires:
         - pip
+        - pytest
       files:
         - tests
       commands:
         - pip check
-        - python tests/record.py tensorflow-metal
-        - python tests/metal_plugin.py
+        - python tests/isolated.py python -m pytest tests/test_record.py::test_tensorflow_metal
+        - python tests/isolated.py python -m pytest tests/test_metal_plugin.py
     about:
       home: https://developer.apple.com/metal/tensorflow-plugin/
       summary: Apple's Metal GPU plug-in for TensorFlow
@@ -472,10 +489,12 @@ outputs:
         - tensorflow <0a0
         - tensorflow-base <0a0
     test:
+      requires:
+        - pytest
       files:
         - tests
       commands:
-        - python tests/isolated.py python tests/framework.py torch
+        - python tests/isolated.py python -m pytest tests/test_framework.py::test_torch
     about:
       summary: Ray with PyTorch, and never TensorFlow
       license: Apache-2.0
@@ -498,10 +517,12 @@ outputs:
         - libtorch <0a0
         - pytorch <0a0
     test:
+      requires:
+        - pytest
       files:
         - tests
       commands:
-        - python tests/isolated.py python tests/framework.py tensorflow
+        - python tests/isolated.py python -m pytest tests/test_framework.py::test_tensorflow
     about:
       summary: Ray with TensorFlow, and never PyTorch
       license: Apache-2.0
@@ -522,14 +543,15 @@ outputs:
     test:
       requires:
         - pip
+        - pytest
       files:
         - tests
       commands:
         - pip check
-        - python tests/isolated.py python tests/flavour.py torch
-        - python tests/isolated.py python tests/aggregators.py APPO 1 0
+        - python tests/isolated.py python -m pytest tests/test_flavour.py
+        - python tests/isolated.py python -m pytest tests/test_aggregators.py
         - python tests/isolated.py rllib-doctor
-        - python tests/isolated.py python tests/mps.py --if-available  # [osx]
+        - python tests/isolated.py python -m pytest tests/test_mps.py  # [osx]
     about:
       summary: RLlib with PyTorch alone, on the GPU of Apple silicon too
       license: Apache-2.0
@@ -554,11 +576,12 @@ outputs:
     test:
       requires:
         - pip
+        - pytest
       files:
         - tests
       commands:
         - pip check
-        - python tests/isolated.py python tests/flavour.py tf
+        - python tests/isolated.py python -m pytest tests/test_flavour.py
         - python tests/isolated.py rllib-doctor
     about:
       summary: RLlib with TensorFlow alone, on the GPU of Apple silicon too

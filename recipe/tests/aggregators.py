@@ -1,6 +1,4 @@
-"""aggregators.py APPO|IMPALA AGGREGATORS LEARNERS: learn CartPole through aggregators."""
-
-import sys
+"""APPO or IMPALA learns CartPole through aggregator actors."""
 
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
@@ -21,7 +19,3 @@ def learns(algorithm_name, aggregators, learners):
         # A random policy's return is about 22.
         train_until(algorithm, 60, iterations=180)
         assert algorithm._aggregator_actor_manager.num_healthy_actors() == aggregators
-
-
-if __name__ == "__main__":
-    learns(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))

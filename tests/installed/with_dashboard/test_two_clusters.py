@@ -15,8 +15,9 @@ def run_a_job(dashboard):
     assert client.get_job_status(job) == JobStatus.SUCCEEDED
 
 
-use_a_token()
-first, second = free_port(), free_port()
-with head(first), head(second):
-    run_a_job(first)
-    run_a_job(second)
+def test_two_clusters_share_a_machine():
+    use_a_token()
+    first, second = free_port(), free_port()
+    with head(first), head(second):
+        run_a_job(first)
+        run_a_job(second)

@@ -14,7 +14,8 @@ def work():
         train.report({"loss": 0.5}, train.Checkpoint.from_directory(folder))
 
 
-start_ray(cpus=2)
-result = DataParallelTrainer(work, scaling_config=train.ScalingConfig(num_workers=2)).fit()
-assert result.metrics["loss"] == 0.5
-assert {file.name for file in Path(result.checkpoint.path).iterdir()} == {"rank0", "rank1"}
+def test_two_workers_and_a_checkpoint():
+    start_ray(cpus=2)
+    result = DataParallelTrainer(work, scaling_config=train.ScalingConfig(num_workers=2)).fit()
+    assert result.metrics["loss"] == 0.5
+    assert {file.name for file in Path(result.checkpoint.path).iterdir()} == {"rank0", "rank1"}

@@ -1,0 +1,38 @@
+"""gpu_trials.py mps|metal: exits with 0 if that GPU computes as the CPU does, or says why not.
+
+A virtual Mac, such as GitHub's, reports a GPU and then fails to allocate or computes wrongly.
+"""
+
+import sys
+
+import numpy as np
+
+MATRIX = np.random.default_rng(0).normal(size=(64, 64)).astype(np.float32)
+
+
+def on_mps():
+    import torch
+    from ray._private.accelerators.apple_gpu import AppleGPUAcceleratorManager
+
+    if not torch.backends.mps.is_available():
+        sys.exit("PyTorch reports no MPS device")
+    if not AppleGPUAcceleratorManager.get_current_node_num_accelerators():
+        sys.exit("Ray counts no GPU on this Mac")
+    matrix = torch.from_numpy(MATRIX).to("mps")
+    return (matrix @ matrix).cpu().numpy()
+
+
+def on_metal():
+    import tensorflow as tf
+
+    if not tf.config.list_physical_devices("GPU"):
+        sys.exit("TensorFlow reports no Metal device")
+    tf.config.set_soft_device_placement(False)
+    with tf.device("/GPU:0"):
+        return tf.matmul(MATRIX, MATRIX).numpy()
+
+
+if __name__ == "__main__":
+    product = {"mps": on_mps, "metal": on_metal}[sys.argv[1]]()
+    if not np.allclose(product, MATRIX @ MATRIX, atol=1e-2):
+        sys.exit("its matrix product differs from the CPU's")
