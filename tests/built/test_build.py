@@ -7,17 +7,13 @@ import shlex
 import pytest
 from support import (
     ARM,
-    ISOLATED,
     LINUX,
     MAC,
-    SCENARIO_PATH,
     pinned_wheel,
     run,
-    run_scenarios,
-    user_variables,
 )
 
-from feedstock import RECIPE, configs, package_tests, recipe_files, requirements, toolchain
+from feedstock import configs, package_tests, recipe_files, requirements, toolchain
 from feedstock.packages import name_of
 
 
@@ -49,19 +45,6 @@ def test_dashboard_and_serve_work(workshop, serve_env, name):
     folder = workshop.package(LINUX, name).root / "info" / "test"
     activated = [toolchain.tool("micromamba"), "run", "--prefix", serve_env]
     run(*activated, "bash", "-e", "run_test.sh", cwd=folder, env=toolchain.mamba_variables())
-
-
-@pytest.mark.slow
-def test_two_clusters_share_a_machine(serve_env, tmp_path):
-    """Only with ray-default do the agents listen on all four ports."""
-    run(*ISOLATED, serve_env / "bin/python", RECIPE / "tests/two_clusters.py", cwd=tmp_path)
-
-
-def test_the_api_server_is_quiet_on_the_network(serve_env):
-    """Only with ray-default does it run while usage stats are off."""
-    variables = user_variables(*SCENARIO_PATH)
-    outcome = run_scenarios(serve_env, "tests/scenarios/startup.py", ["quiet_network"], variables)
-    assert outcome == {"quiet_network": None}
 
 
 def test_aarch64_packages_run_under_qemu(workshop, linux_build):

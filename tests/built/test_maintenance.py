@@ -95,8 +95,8 @@ def test_rebase_bump_build_and_train(project, workshop, tmp_path):
 
     channel, prefix = tmp_path / "channel", tmp_path / "env"
     assert "warning" not in build_locally("--no-test", "--output-dir", channel, root=project).stdout
-    Installer(LINUX, channel, workshop.log).create(prefix, ["ray-rllib-torch"])
+    Installer(LINUX, channel, workshop.log).create(prefix, ["ray-rllib-torch", "pytest"])
     version = run(prefix / "bin/python", "-c", "import ray; print(ray.__version__, ray.__commit__)")
     assert version.stdout.split() == [OLDER, recipe_files.variable("commit", recipe)]
-    train = [prefix / "bin/python", recipe / "tests/flavour.py", "torch"]
+    train = [prefix / "bin/python", "-m", "pytest", recipe / "tests/test_flavour.py"]
     run(*ISOLATED, *train, env=user_variables())

@@ -17,7 +17,7 @@ def test_solves_imports_quietly_and_trains(workshop, tf_env, tmp_path):
     needs = [s for s in workshop.package(MAC, "tensorflow").depends if name_of(s) != "__osx"]
     prefix, installer = workshop.folder / "google", workshop.installer(LINUX)
     shutil.rmtree(prefix, ignore_errors=True)
-    installer.create(prefix, ["ray-rllib", "pip", *needs])
+    installer.create(prefix, ["ray-rllib", "pip", "pytest", *needs])
     keras_2 = next((toolchain.cache() / "pkgs" / "mamba").rglob("tf-keras-2.19*.conda"))
     flavour = workshop.package(LINUX, "ray-rllib-tf")
     installer.add_alone(prefix, [Package.unpack(keras_2, tmp_path), flavour])
@@ -35,17 +35,15 @@ def test_solves_imports_quietly_and_trains(workshop, tf_env, tmp_path):
     # On Linux alone, the wheel would load the system's older C++ runtime first.
     variables = user_variables(LD_LIBRARY_PATH=str(prefix / "lib"))
     run(python, "-m", "pip", "check", env=variables)
-    run(python, tests / "tensorflow_imports.py", env=variables)
+    quiet_imports = [python, "-m", "pytest", tests / "test_tensorflow_imports.py"]
+    run(*quiet_imports, env=variables)
     for entry_point in recipe_files.render(MAC)["tensorflow"].get_value("build/entry_points"):
         module, function = entry_point.split()[-1].split(":")
         call = f"from {module} import {function}; {function}()"
         assert "usage" in run(python, "-c", call, "--help", check=False).stdout.lower()
-    run(*ISOLATED, python, tests / "flavour.py", "tf", env=variables)
+    run(*ISOLATED, python, "-m", "pytest", tests / "test_flavour.py", env=variables)
 
     (patch,) = patching.series("tensorflow")
     assert patching.try_patch(site_packages, patch, reverse=True) is None
-    assert (
-        "GetPrototype"
-        in run(python, tests / "tensorflow_imports.py", check=False, env=variables).stdout
-    )
+    assert "GetPrototype" in run(*quiet_imports, check=False, env=variables).stdout
     shutil.rmtree(prefix)
