@@ -4,17 +4,18 @@ The statements are spread over dozens of files that change with every release, s
 are found by syntax instead of by patch. In each file of MODULES:
 
     import pandas as pd            ->  pd = _LazyModule("pandas")
-    from ray.data import Dataset   ->  _ray_data = _LazyModule("ray.data")
-    Dataset(...)                   ->  _ray_data.Dataset(...)
+    from ray.data import Dataset   ->  _lazy_names(globals(), {"Dataset": "ray.data"})
+    Dataset(...)                   ->  _deferred("Dataset")(...)
     def f(frame: pd.DataFrame)     ->  def f(frame: "pd.DataFrame")
 
-Line numbers stay upstream's, and `module.Dataset` still resolves. A file that a release
-lacks, or that uses such a name while it is imported, only loses the saving.
+Line numbers stay upstream's, and `module.Dataset` still resolves. A statement is left
+alone wherever deferring it could change what the module means, which only loses the saving.
 """
 
 from __future__ import annotations
 
 import ast
+import difflib
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,100 +49,153 @@ MODULES = (
     "tune/**/*.py",
 )
 
-HELPERS = "from ray._common.lazy_import import LazyModule as _LazyModule, lazy_names as _lazy_names"
+MODULE_HELPER = "from ray._common.lazy_import import LazyModule as _LazyModule"
+NAMES_HELPER = "from ray._common.lazy_import import lazy_names as _lazy_names"
 
 Node = ast.stmt | ast.expr
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)
 
 
 def defer_in(ray_package: Path) -> None:
-    for pattern in MODULES:
-        for file in ray_package.glob(pattern):
-            source = file.read_text("utf-8")
-            if re.search(r"pandas|pyarrow|ray\.data|import data", source):
-                file.write_text(defer(source), "utf-8")
+    """Rewrite the files, and print every change for the build's log."""
+    for file in sorted({file for pattern in MODULES for file in ray_package.glob(pattern)}):
+        source, path = file.read_text("utf-8"), file.relative_to(ray_package.parent)
+        if not re.search(r"pandas|pyarrow|ray\.data|import data", source):
+            continue
+        module = ".".join(path.with_suffix("").parts).removesuffix(".__init__")
+        if (deferred := defer(source, module)) != source:
+            file.write_text(deferred, "utf-8")
+            old, new = source.splitlines(), deferred.splitlines()
+            diff = difflib.unified_diff(old, new, f"a/{path}", f"b/{path}", n=0, lineterm="")
+            print("\n".join(diff))
 
 
-def defer(source: str) -> str:
+def defer(source: str, module: str = "") -> str:
+    """`module` is the name that `source` is imported by."""
     tree = ast.parse(source)
     edits: list[tuple[Node, str]] = []
+    placeholders = set()
     names: dict[str, str] = {}  # Each name that was imported from a deferred module.
-    stand_ins = set()
-    for statement in _top_level(tree.body):
-        module, bound = _imported(statement)
-        if not module:
-            continue
-        if isinstance(statement, ast.ImportFrom) and statement.module == module:
-            names.update({alias.name: module for alias in statement.names})
-        stand_ins.add(bound)
-        lazy = f"{HELPERS}; {bound} = _LazyModule({module!r})"
-        edits.append((statement, "import ray" if bound == "ray" else lazy))
+    unsafe = _unsafe_names(tree)
+    for statement, guarded in _top_level(tree.body):
+        if bound := _module_import(statement):
+            imported, name = bound
+            lazy = f"_LazyModule({imported!r})"
+            # `ray.data` imports itself when it is first used.
+            binding = f"import ray; {lazy}" if name == "ray" else f"{name} = {lazy}"
+            edits.append((statement, f"{MODULE_HELPER}; {binding}"))
+            placeholders |= {name} - {"ray"}
+        elif (sources := _name_import(statement, guarded)) and not unsafe & {*sources, "*"}:
+            names.update(sources)
+            edits.append((statement, f"{NAMES_HELPER}; _lazy_names(globals(), {sources!r})"))
 
     # A package may claim such a name as its own: `Name.__module__ = "package"`.
-    adopted = []
-    for statement in _top_level(tree.body):
+    for statement, _ in _top_level(tree.body):
         match statement:
-            case ast.Assign([ast.Attribute(ast.Name(name), "__module__")]) if name in names:
-                adopted.append(name)
-                edits.append((statement, "pass"))
-                statement.targets = []
+            case ast.Assign([ast.Attribute(ast.Name(name), "__module__")], ast.Constant(claim)):
+                if name in names and claim == module:
+                    edits.append((statement, f"_lazy_names(globals(), {{}}, [{name!r}])"))
+                    statement.targets = []
 
     edits += [
-        (node, f"{_alias(names[node.id])}.{node.id}")
+        (node, f"_deferred({node.id!r})")
         for node in ast.walk(tree)
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
-        if node.id in names
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id in names
     ]
-    stand_ins.discard("ray")
-    source = _quote_annotations(_replace(source, edits), stand_ins)
-    if not names:
-        return source
-    return f"{source}\n{HELPERS}\n_lazy_names(globals(), {names!r}, {adopted!r})\n"
+    return _quote_annotations(_replace(source, edits), {*placeholders, "_deferred"})
 
 
-def _top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """The statements that run when the module is imported."""
+def _top_level(body: list[ast.stmt], guarded: bool = False) -> Iterator[tuple[ast.stmt, bool]]:
+    """The statements that run when the module is imported, and whether inside a `try`."""
     for statement in body:
-        if not isinstance(statement, (ast.Try, ast.If)):
-            yield statement
-        elif "TYPE_CHECKING" not in ast.unparse(getattr(statement, "test", ast.Pass())):
-            yield from _top_level(statement.body)
+        if isinstance(statement, ast.Try):
+            yield from _top_level(statement.body, True)
+        elif not isinstance(statement, ast.If):
+            yield statement, guarded
+        elif "TYPE_CHECKING" not in ast.unparse(statement.test):
+            yield from _top_level(statement.body, guarded)
 
 
-def _imported(statement: ast.stmt) -> tuple[str, str]:
-    """The deferred module and the name to bind it to; empty for other statements."""
-    if not isinstance(statement, (ast.Import, ast.ImportFrom)):
-        return "", ""
-    first, alone = statement.names[0], len(statement.names) == 1
-    if isinstance(statement, ast.Import):
-        if alone and first.name in DEFERRED:
-            package = first.name.partition(".")[0]
-            return (first.name, first.asname) if first.asname else (package, package)
-        return "", ""
-    module = statement.module or ""
-    if alone and f"{module}.{first.name}" in DEFERRED:
-        return f"{module}.{first.name}", first.asname or first.name
-    renames = any(alias.asname or alias.name == "*" for alias in statement.names)
-    if f"{module}.".startswith(tuple(f"{name}." for name in DEFERRED)) and not renames:
-        return module, _alias(module)
-    return "", ""
+def _module_import(statement: ast.stmt) -> tuple[str, str] | None:
+    """The deferred module that a statement imports, and the name that it binds."""
+    match statement:
+        case ast.Import([ast.alias(name, asname)]) if name in DEFERRED:
+            package = name.partition(".")[0]
+            if asname:
+                return name, asname
+            return (name if package == "ray" else package), package
+        case ast.ImportFrom(parent, [ast.alias(name, asname)], 0) if f"{parent}.{name}" in DEFERRED:
+            return f"{parent}.{name}", asname or name
+    return None
 
 
-def _alias(module: str) -> str:
-    return "_" + module.replace(".", "_")
+def _name_import(statement: ast.stmt, guarded: bool) -> dict[str, str]:
+    """The names that a statement takes from a deferred module, each with that module."""
+    if not isinstance(statement, ast.ImportFrom) or statement.level or not statement.module:
+        return {}
+    module = statement.module
+    # A `try` may be probing for an optional part, and only whole packages are looked for.
+    if guarded and "." in module:
+        return {}
+    if any(alias.asname or alias.name == "*" for alias in statement.names):
+        return {}
+    deferred = f"{module}.".startswith(tuple(f"{name}." for name in DEFERRED))
+    return {alias.name: module for alias in statement.names} if deferred else {}
 
 
-def _quote_annotations(source: str, stand_ins: set[str]) -> str:
+def _unsafe_names(tree: ast.Module) -> set[str]:
+    """Names that must stay plain globals; "*" if all must."""
+    everywhere = {name for node in ast.walk(tree) for name in _bound_by(node)}
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    dynamic = {"globals", "vars", "locals", "eval", "exec", "_deferred"}
+    if everywhere & {"__getattr__", "__dir__", "*"} or used & dynamic:
+        return {"*"}
+    unsafe: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, SCOPES):
+            inner = (part for part in ast.walk(node) if part is not node)
+            unsafe.update(name for part in inner for name in _bound_by(part))
+        # Places where a call cannot stand in for a name.
+        elif isinstance(node, (ast.JoinedStr, ast.pattern, ast.Delete, ast.AugAssign)):
+            unsafe.update(part.id for part in ast.walk(node) if isinstance(part, ast.Name))
+        for part in ast.walk(_annotation(node) or ast.Pass()):
+            if isinstance(part, ast.Constant) and isinstance(part.value, str):
+                unsafe.update(re.findall(r"(?<![\w.])\w+", part.value))
+    return unsafe
+
+
+def _bound_by(node: ast.AST) -> list[str]:
+    match node:
+        case ast.Name(name, ast.Store() | ast.Del()) | ast.arg(name):
+            return [name]
+        case ast.alias(name, asname):
+            return [asname or name.partition(".")[0]]
+    # Functions, classes, `except ... as` and the captures of `match`.
+    bound = (getattr(node, field, None) for field in ("name", "rest"))
+    return [name for name in bound if isinstance(name, str)]
+
+
+def _annotation(node: ast.AST) -> ast.expr | None:
+    return getattr(node, "annotation", getattr(node, "returns", None))
+
+
+def _quote_annotations(source: str, placeholders: set[str]) -> str:
     def is_deferred(node: ast.AST) -> bool:
         if isinstance(node, ast.Attribute):
             return ast.unparse(node) in DEFERRED
-        return isinstance(node, ast.Name) and node.id in stand_ins
+        return isinstance(node, ast.Name) and node.id in placeholders
 
-    edits: list[tuple[Node, str]] = []
-    for node in ast.walk(ast.parse(source)):
-        annotation = getattr(node, "annotation", getattr(node, "returns", None))
-        if annotation and any(map(is_deferred, ast.walk(annotation))):
-            edits.append((annotation, repr(ast.unparse(annotation))))
-    return _replace(source, edits)
+    def annotations(node: ast.AST) -> Iterator[ast.expr]:
+        """Not those inside functions: they run only when called, and may name locals."""
+        if annotation := _annotation(node):
+            yield annotation
+        is_function = isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))
+        for child in ast.iter_child_nodes(node):
+            if not (is_function and isinstance(child, ast.stmt)):
+                yield from annotations(child)
+
+    found = (a for a in annotations(ast.parse(source)) if any(map(is_deferred, ast.walk(a))))
+    return _replace(source, [(annotation, repr(ast.unparse(annotation))) for annotation in found])
 
 
 def _replace(source: str, edits: list[tuple[Node, str]]) -> str:

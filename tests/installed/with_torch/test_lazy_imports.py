@@ -5,8 +5,9 @@ STOCK_RAY is a folder with the unpacked wheel.
 
 import json
 import os
+import re
+from pathlib import Path
 
-import pytest
 from common import run_python
 
 HEAVY = "[m for m in ('pandas', 'pyarrow', 'ray.data') if m in sys.modules]"
@@ -75,7 +76,6 @@ def test_every_name_of_stock_ray_is_there():
     assert not (lost := stock - names()), sorted(lost)
 
 
-@pytest.mark.slow
 def test_any_package_can_be_imported_first():
     for first in ("air", "data", "train", "tune", "train.v2.api.result", "tune.analysis"):
         run_python(f"""
@@ -101,4 +101,61 @@ def test_arrow_slices_still_travel_small():
 
         assert slice_size(10) < 10_000
         assert ray.get(ray.remote(slice_size).remote(10)) < 10_000
+    """)
+
+
+WRITE_COLUMNS = """
+    import sys, numpy as np, pyarrow as pa, pyarrow.parquet as pq
+    from ray.data._internal.object_extensions.arrow import ArrowPythonObjectArray
+    from ray.data.extensions import ArrowTensorArray, ArrowTensorType
+
+    first = ArrowTensorType((2, 2), pa.float32())
+    table = pa.table({
+        "fixed": ArrowTensorArray.from_numpy(np.arange(8.0).reshape(2, 2, 2)),
+        "first": first.wrap_array(pa.array([[1, 2, 3, 4]] * 2, first.storage_type)),
+        "ragged": ArrowTensorArray.from_numpy([np.ones((1, 2)), np.ones((3, 2))]),
+        "objects": ArrowPythonObjectArray.from_objects([{1}, {2}]),
+    })
+    pq.write_table(table, sys.argv[1])
+"""
+READ_COLUMNS = """
+    import {}
+    import sys, numpy as np, pandas, pyarrow.parquet as pq
+
+    print("LOADED", "ray.data" in sys.modules)
+    frame = pandas.read_parquet(sys.argv[1], columns=["fixed", "first", "ragged"])
+    print("READ", [np.asarray(cell).tolist() for cell in frame.iloc[1]], frame.dtypes.tolist(),
+          [type(field.type) for field in pq.read_schema(sys.argv[1])])
+"""
+
+
+def test_ray_datas_columns_read_as_with_stock_ray(tmp_path):
+    file = str(tmp_path / "columns.parquet")
+    run_python(WRITE_COLUMNS, file)
+    stock = run_python(READ_COLUMNS.format("ray.tune"), file, PYTHONPATH=os.environ["STOCK_RAY"])
+    expected = re.search("READ .*", stock)[0]
+    assert "[[4.0, 5.0], [6.0, 7.0]]" in expected
+    for order in ("ray.tune", "pandas, ray.tune"):
+        assert f"LOADED False\n{expected}" in run_python(READ_COLUMNS.format(order), file)
+    assert expected in run_python(READ_COLUMNS.format("ray.data, ray.tune"), file)
+
+
+def test_every_column_type_of_ray_data_is_forwarded():
+    import ray
+    from ray._common.lazy_data_types import ARROW_TYPES
+
+    code = "".join(file.read_text() for file in Path(ray.__path__[0], "data").rglob("*.py"))
+    registered = set(re.findall(r"register_extension_type\((\w+)\(", code))
+    assert registered == {name for _, name in ARROW_TYPES.values()}
+
+
+def test_what_stock_rays_imports_set_up_is_there():
+    run_python("""
+        import sys, ray.tune, pyarrow
+        assert "pyarrow.fs" not in sys.modules
+        assert pyarrow.fs.LocalFileSystem().type_name == "local"
+
+        import pandas
+        dtype = pandas.api.types.pandas_dtype("TensorDtype(shape=(2, 3), dtype=int64)")
+        assert dtype.element_shape == (2, 3)
     """)

@@ -1,20 +1,52 @@
-"""Stand-ins that import a module when it is first used."""
+"""Placeholders that import a module when it is first used."""
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
 import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
+from ray._common import lazy_data_types
+
+
+def _defer(module: str) -> None:
+    """Does what others rely on an import of `module` to do, short of importing it."""
+    # A missing package still fails at the import statement that this replaces.
+    package = module.partition(".")[0]
+    if package not in sys.modules and importlib.util.find_spec(package) is None:
+        raise ModuleNotFoundError(f"No module named {package!r}", name=package)
+    if f"{module}.".startswith("ray.data."):
+        _keep_side_effects()
+
+
+@functools.cache
+def _keep_side_effects() -> None:
+    when_imported("pyarrow", lazy_data_types.register_with_arrow)
+    when_imported("pyarrow", _offer_file_systems)
+    when_imported("pandas", lazy_data_types.register_with_pandas)
+
+
+def _offer_file_systems() -> None:
+    """Beside stock Ray, `pyarrow.fs` works without an import of its own."""
+    namespace = vars(sys.modules["pyarrow"])
+    others = namespace.get("__getattr__")
+
+    def __getattr__(name: str) -> Any:
+        if name == "fs":
+            return importlib.import_module("pyarrow.fs")
+        if others:
+            return others(name)
+        raise AttributeError(f"module 'pyarrow' has no attribute {name!r}")
+
+    namespace["__getattr__"] = __getattr__
+
 
 class LazyModule:
     def __init__(self, name: str) -> None:
-        # A missing package still fails at the import statement that this replaces.
-        package = name.partition(".")[0]
-        if package not in sys.modules and importlib.util.find_spec(package) is None:
-            raise ModuleNotFoundError(f"No module named {package!r}", name=package)
+        _defer(name)
         self.__dict__["__name__"] = name
 
     def __getattr__(self, attribute: str) -> Any:
@@ -42,20 +74,48 @@ def lazy_names(
 ) -> None:
     """Gives a module names that it takes from `sources[name]` when asked for them.
 
-    The `adopted` ones then name this module as their own.
+    The module's own code asks through `_deferred(name)`, which sees later assignments
+    and mocks as a plain global would. The `adopted` names claim the module as theirs.
     """
-    module = namespace["__name__"]
+    if "_deferred" not in namespace:
+        namespace["_deferred"] = _DeferredNames(namespace)
+    for name, source in sources.items():
+        _defer(source)
+        namespace.pop(name, None)
+    namespace["_deferred"].sources.update(sources)
+    namespace["_deferred"].adopted.update(adopted)
 
-    def __getattr__(name: str) -> Any:
-        if name not in sources:
+
+class _DeferredNames:
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self._namespace = namespace
+        self.sources: dict[str, str] = {}
+        self.adopted: set[str] = set()
+        namespace.update(__getattr__=self, __dir__=self._names)
+
+    def _names(self) -> list[str]:
+        return sorted({*self._namespace, *self.sources})
+
+    def __call__(self, name: str) -> Any:
+        module = self._namespace["__name__"]
+        if name in self._namespace:
+            return self._namespace[name]
+        if name == "__all__":  # `import *` would miss the deferred names.
+            return [name for name in self._names() if not name.startswith("_")]
+        if name not in self.sources:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        value = getattr(importlib.import_module(sources[name]), name)
-        if name in adopted:
+        source = self.sources[name]
+        value = getattr(__import__(source, fromlist=[name]), name)
+        if name in self.adopted:
             value.__module__ = module
         return value
 
-    namespace["__getattr__"] = __getattr__
-    namespace["__dir__"] = lambda: sorted({*namespace, *sources})
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _deferred_names_of, (self._namespace["__name__"],)
+
+
+def _deferred_names_of(module: str) -> Any:
+    return importlib.import_module(module)._deferred
 
 
 def when_imported(name: str, callback: Callable[[], None]) -> None:
