@@ -21,9 +21,12 @@ def try_patch(tree: Path, patch: Path, *, reverse: bool = False) -> str | None:
     """
     command = ["patch", "-p1", "--fuzz=0", "--force", "--no-backup-if-mismatch"]
     command += ["--reverse"] if reverse else []
-    command += ["-d", str(tree), "-i", str(patch.resolve())]
+    command += ["-d", str(tree)]
+    text = patch.read_text("utf-8")  # With Unix line ends, whatever the checkout has.
     for options in (["--dry-run"], []):
-        run = subprocess.run(command + options, capture_output=True, text=True, check=False)
+        run = subprocess.run(
+            command + options, input=text, capture_output=True, encoding="utf-8", check=False
+        )
         if run.returncode:
             return (run.stdout + run.stderr).strip()
     return None
