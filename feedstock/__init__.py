@@ -1,7 +1,7 @@
 """The maintainer's tooling.
 
-What runs before `toolchain.enter()` needs only Python 3.9 and its standard library:
-this file, __main__, build_cli, configs, errors, origins, process and toolchain.
+What runs before `toolchain.enter()` needs only Python 3.9 and its standard library
+(pyproject.toml lists those files).
 """
 
 from pathlib import Path

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import subprocess
+import os
 import sys
 from pathlib import Path
 
-from . import ROOT, toolchain
+from . import RECIPE, ROOT, toolchain
 from .errors import exit_with
 
 
@@ -17,7 +17,9 @@ def parser() -> argparse.ArgumentParser:
     test = command("test", help="build, install and test; other options go to pytest")
     test.add_argument("--quick", action="store_true", help="only the tests that build nothing")
     test.add_argument("--slow", action="store_true", help="add the tests that CI leaves out")
-    command("lint", help="run conda-smithy lint, ruff, mypy and shellcheck")
+    command("lint", help="run conda-smithy lint, ruff, mypy, shellcheck and actionlint")
+    command("lock", help="pin the toolchain's packages by hash")
+    command("renumber", help="after a change to recipe/, give the packages new names")
     command("rerender", help="regenerate the CI files with conda-smithy")
     bump = command("bump", help="move the recipe to another Ray release")
     bump.add_argument("version", help="such as 2.60.1, or latest")
@@ -36,13 +38,20 @@ def run() -> int:
     options, others = parser().parse_known_args()
     if others and options.command != "test":
         parser().error(f"unrecognized arguments: {' '.join(others)}")
+    if options.command == "lock":  # It must work while a lock cannot be installed.
+        toolchain.lock()
+        return 0
     toolchain.enter(["-m", "feedstock", *sys.argv[1:]])
 
     if options.command == "test":
         marker = "quick" if options.quick else "" if options.slow else "not slow"
-        return subprocess.call([sys.executable, "-m", "pytest", "-m", marker, *others], cwd=ROOT)
+        # Two at a time, each taking the next test when it is free.
+        workers = [] if options.quick else ["-n2", "--dist=loadgroup", "--no-loadscope-reorder"]
+        command = [sys.executable, "-m", "pytest", "-m", marker, *workers, *others]
+        os.chdir(ROOT)
+        os.execv(command[0], command)
 
-    from . import bench, bump, lint, patch_workspace, rerender
+    from . import bench, bump, lint, numbering, patch_workspace, rerender
 
     if options.command == "lint":
         return lint.run()
@@ -51,12 +60,14 @@ def run() -> int:
     if options.command == "rerender":
         changed = rerender.rerender(ROOT)
         print("\n".join(f"Changed {path}" for path in changed) or "Nothing changed.")
+    elif options.command == "renumber":
+        print("Renumbered meta.yaml." if numbering.renumber(RECIPE) else "Nothing changed.")
     elif options.command == "bump":
         bump.bump(options.version, ROOT)
     elif options.action == "edit":
-        patch_workspace.edit(options.dir.resolve(), options.ray)
+        patch_workspace.edit(options.dir.expanduser().resolve(), options.ray)
     else:
-        patch_workspace.save(options.dir.resolve())
+        patch_workspace.save(options.dir.expanduser().resolve())
     return 0
 
 

@@ -9,10 +9,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import ROOT, configs, origins, toolchain
+from . import ROOT, configs, install_target, origins, toolchain
 from .errors import FeedstockError, exit_with
 
 QUICK_COMPRESSION = 3
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().resolve()
 
 
 def parser() -> argparse.ArgumentParser:
@@ -23,14 +27,23 @@ def parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("config", nargs="?", help="a platform or a name from --list (default: this machine)")
     add("--python", metavar="3.11|3.12|3.13|all", help="default: 3.11")
+    add("--install", type=_path, metavar="PREFIX", help="make or update an environment there")
+    add(
+        "--flavour",
+        "--flavor",
+        type=str.lower,
+        choices=install_target.FLAVOURS,
+        metavar="torch|tf",
+        help="with --install, the framework (default: torch)",
+    )
     add(
         "--output-dir",
-        type=Path,
+        type=_path,
         metavar="DIR",
         help="the channel to add to (default: build_artifacts/)",
     )
     add("--no-test", action="store_true", help="build and audit only")
-    add("--builder", choices=("conda-build", "boa"), default="conda-build")
+    add("--builder", type=str.lower, choices=("conda-build", "boa"), default="conda-build")
     add(
         "--compression",
         type=int,
@@ -58,7 +71,8 @@ def parser() -> argparse.ArgumentParser:
 
 def run_ci_script(config: configs.Config, options: argparse.Namespace) -> int:
     defaults = parser().parse_args([])
-    for name in ("output_dir", "no_test", "builder", "compression", "wheel", "from_source"):
+    local = ("install", "output_dir", "no_test", "builder", "compression", "wheel", "from_source")
+    for name in local:
         if getattr(options, name) != getattr(defaults, name):
             flag = "--" + name.replace("_", "-")
             raise FeedstockError(f"CI's script has no {flag}. Drop it, or drop --docker.")
@@ -99,18 +113,24 @@ def run() -> int:
         return 0
     if options.output_id and not options.debug:
         raise FeedstockError("--output-id chooses what --debug sets up. Add --debug.")
-    chosen = configs.select(options.config, options.python, options.filter)
+    if options.flavour and not options.install:
+        raise FeedstockError("--flavour chooses what --install installs. Add --install PREFIX.")
+    if options.install and options.debug:
+        raise FeedstockError("--debug builds nothing to install. Drop it, or drop --install.")
+    python = options.python or (options.install and install_target.python_in(options.install))
+    chosen = configs.select(options.config, python, options.filter)
     if options.docker:
         return max(run_ci_script(config, options) for config in chosen)
 
+    into = options.install and install_target.choose(options.install, options.flavour, chosen)
     origin = origins.choose(options.wheel, options.from_source, chosen)
     # The restarted process must not ask again which config was meant.
     answer = [chosen[0].name] if options.config is None and len(chosen) == 1 else []
-    toolchain.enter([str(ROOT / "build-locally.py"), *answer, *sys.argv[1:]])
+    toolchain.enter([str(ROOT / "build-locally.py"), *answer, *sys.argv[1:]], only_to_build=True)
 
     from . import build
 
-    return build.run(chosen, origin, options)
+    return build.run(chosen, origin, options, into)
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from recipe.repackage.platforms import PLATFORMS
@@ -19,14 +20,11 @@ class Builder:
     def __init__(self, name: str, config: Config, origin: Origin, work: Path) -> None:
         self.config, self.origin, self.work = config, origin, work
         self.boa = name == "boa"
-        self.prefix = toolchain.environment(
-            *(("boa", toolchain.BOA) if self.boa else ("toolchain", toolchain.TOOLS))
-        )
-        self.channel = work / "channel"
+        self.prefix = toolchain.environment("boa", toolchain.BOA) if self.boa else Path(sys.prefix)
+        self.channel, self.recipe = work / "channel", work / "recipe"
         # A copy, because conda-build cannot take a path with a space.
-        unwanted = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(RECIPE, work / "recipe", ignore=unwanted)
-        shutil.copy(config.file, work / "config.yaml")
+        recipe_files.copy(RECIPE, self.recipe)
+        shutil.copyfile(config.file, work / "config.yaml")
 
     def build(self, compression: int, log: Log) -> list[Path]:
         command = self._command("mambabuild" if self.boa else "build")
@@ -35,7 +33,7 @@ class Builder:
         command += ["--zstd-compression-level", str(compression)]
         command += ["--output-folder", self.channel]
         progress = r"Packaging [a-z-]+$|Compiling Ray|Building the dashboard"
-        log.run("The build", command, env=self._variables(), progress=progress)
+        log.run("The build", command, self._variables(), progress=progress, retry_offline=True)
         return sorted((self.channel / self.config.platform).glob("*.conda"))
 
     def debug(self, output_id: str | None) -> int:
@@ -44,8 +42,10 @@ class Builder:
         return subprocess.call(command, env=self._variables())
 
     def _command(self, verb: str) -> Command:
-        command: Command = [self.prefix / "bin" / f"conda-{verb}"]
-        command += [self.work / "recipe", "-m", self.work / "config.yaml"]
+        command: Command = [self.prefix / "bin" / "python", "-P"]
+        command += [Path(__file__).with_name("conda_forge_only.py")]
+        command += [self.prefix / "bin" / f"conda-{verb}"]
+        command += [self.recipe, "-m", self.work / "config.yaml"]
         command += ["--variants", f"{{ray_origin: [{self.origin.kind}]}}"]
         if self.origin.kind == "source":
             # It names the compilers, which no generated config needs.

@@ -7,7 +7,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from recipe.repackage import patching
+from recipe.repackage import digest, patching
 from recipe.repackage.wheels import Wheel, sha256
 
 from . import configs, recipe_files, releases, requirements, rerender, toolchain
@@ -37,6 +37,7 @@ def bump(requested: str, feedstock: Path) -> None:
         recipe_files.set_variable("commit", releases.commit_of(reference), recipe)
         recipe_files.set_variable("build_number", "0", recipe)
         left = align_requirements(wheels, recipe)
+        recipe_files.set_variable("contents", digest.of(recipe), recipe)
 
         print("Rerendering", flush=True)
         rerender.generate(copy)

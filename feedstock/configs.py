@@ -9,6 +9,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from recipe.repackage.platforms import PLATFORMS
+
 from . import ROOT
 from .errors import FeedstockError
 
@@ -46,19 +48,32 @@ def find(platform_name: str, python: str) -> Config:
 
 
 def matching(pattern: str | None) -> list[Config]:
-    configs = [c for c in all_configs() if fnmatch.fnmatch(c.name, pattern or "*")]
+    configs = [c for c in all_configs() if fnmatch.fnmatch(c.name, (pattern or "*").lower())]
     if not configs:
         raise FeedstockError(f"No config matches '{pattern}'. --list shows them all.")
     return configs
 
 
+def _platform(name: str) -> str:
+    name = re.sub(r"[_ ]", "-", name)
+    return next((key for key, known in PLATFORMS.items() if name in known.aliases), name)
+
+
+def _python(version: str) -> str:
+    """3.12 for 312, py312, cp312, python3.12, 3.12.4 and 3.12.*."""
+    version = version.strip().lower()
+    found = re.fullmatch(r"(?:python|py|cp)?[ =]*3\.?(\d+)(?:\.(?:\d+|\*|x))?", version)
+    return f"3.{found[1]}" if found else version
+
+
 def select(name: str | None, python: str | None, pattern: str | None = None) -> list[Config]:
     configs = matching(pattern)
+    python = python if python is None else _python(python)
     if name is None and pattern is None:
         name = host_platform()
     if name is not None:
-        wanted = Path(name).name.removesuffix(".yaml")
-        named = [c for c in configs if wanted == c.name or wanted.replace("_", "-") == c.platform]
+        wanted = Path(name.strip()).name.lower().removesuffix(".yaml")
+        named = [c for c in configs if wanted == c.name or _platform(wanted) == c.platform]
         if not named:
             platforms = sorted({c.platform.replace("-", "_") for c in configs})
             raise FeedstockError(

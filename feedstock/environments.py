@@ -13,15 +13,16 @@ from pathlib import Path
 from recipe.repackage.platforms import PLATFORMS
 
 from . import toolchain
+from .conda_settings import INDEX_TTL
 from .configs import Config, host_platform
 from .errors import FeedstockError
 from .packages import Package, name_of
 from .process import Command, CommandFailed, Log, network_or_disk_trouble
 from .requirements import pypi_requirement
 
-STAND_IN_VERSIONS = {
+PYPI_VERSIONS = {
     # The last release whose aarch64 wheel needs no CUDA libraries.
-    "torch": "torch==2.9.1",
+    "pytorch": "torch==2.9.1",
     # What conda-forge itself has for linux-aarch64.
     "tensorflow": "tensorflow==2.19.1",
     "tf-keras": "tf-keras==2.19.0",
@@ -41,9 +42,17 @@ class Installer:
     config: Config
     channel: Path | None
     log: Log
+    # Whether to write .pyc files, which only a lasting environment repays.
+    compile: bool = False
 
     def create(self, prefix: Path, specs: Sequence[str]) -> None:
         self._micromamba("create", prefix, specs)
+
+    def add(self, prefix: Path, specs: Sequence[str]) -> None:
+        self._micromamba("install", prefix, specs)
+
+    def update(self, prefix: Path, names: Sequence[str]) -> None:
+        self._micromamba("update", prefix, names)
 
     def add_alone(self, prefix: Path, packages: Sequence[Package]) -> None:
         """Install without dependencies. micromamba's --no-deps would still solve them."""
@@ -66,9 +75,11 @@ class Installer:
 
         return search(specs)
 
-    def create_with_pypi(self, prefix: Path, package: Package, family: list[Package]) -> list[str]:
+    def create_with_pypi(
+        self, prefix: Path, package: Package, family: list[Package], also: Sequence[str] = ()
+    ) -> list[str]:
         """Install `package`, with PyPI's wheels for what conda-forge lacks; list those."""
-        needed = package.outside_requirements(family)
+        needed = [*package.outside_requirements(family), *also]
         missing = self.missing(needed)
         self.create(prefix, [spec for spec in needed if spec not in missing])
         self.add_alone(prefix, package.brings(family))
@@ -77,11 +88,11 @@ class Installer:
         before = set(site_packages.glob("*.dist-info"))
         python = toolchain.environment("python", [f"python={self.config.python}"]) / "bin/python"
         if missing:
-            wanted = [pypi_requirement(spec) for spec in missing]
-            command: Command = [toolchain.tool("uv"), "pip", "install"]
+            uv = toolchain.environment("uv", toolchain.UV) / "bin" / "uv"
+            command: Command = [uv, "pip", "install"]
             command += ["--python", python, "--target", site_packages, "--only-binary=:all:"]
             command += ["--python-platform", PLATFORMS[self.config.platform].uv_target]
-            command += [STAND_IN_VERSIONS.get(name_of(w), w) for w in wanted]
+            command += [PYPI_VERSIONS.get(name_of(s), pypi_requirement(s)) for s in missing]
             try:
                 self.log.run("Installing wheels from PyPI", command, env=_uv_variables())
             except CommandFailed as error:
@@ -97,8 +108,10 @@ class Installer:
         command: Command = [toolchain.tool("micromamba"), verb, "--yes"]
         command += ["--prefix", prefix, "--platform", self.config.platform]
         command += ["--channel", self.channel.as_uri()] if self.channel else []
-        command += [*toolchain.CONDA_FORGE, "--strict-channel-priority", "--no-pyc", *arguments]
-        self.log.run("Installing", command, env={**_variables(self.config.platform), **more})
+        command += [*toolchain.CONDA_FORGE, "--strict-channel-priority"]
+        command += ["--repodata-ttl", INDEX_TTL, *([] if self.compile else ["--no-pyc"])]
+        variables = {**_variables(self.config.platform), **more}
+        self.log.run("Installing", [*command, *arguments], variables, retry_offline=True)
 
 
 def _variables(platform: str) -> dict[str, str]:
@@ -109,13 +122,17 @@ def _variables(platform: str) -> dict[str, str]:
 @functools.cache
 def _solves(platform: str, specs: tuple[str, ...]) -> bool:
     command: Command = [toolchain.tool("micromamba"), "create", "--dry-run"]
-    command += ["--name", "solve", "--platform", platform, *toolchain.CONDA_FORGE, *specs]
+    command += ["--name", "solve", "--platform", platform, *toolchain.CONDA_FORGE]
+    command += ["--repodata-ttl", INDEX_TTL, *specs]
     solve = subprocess.run(
         command, env=_variables(platform), capture_output=True, text=True, check=False
     )
     output = solve.stdout + solve.stderr
     if solve.returncode and (trouble := network_or_disk_trouble(output)):
-        raise FeedstockError(f"Could not ask conda-forge for the dependencies. {trouble}")
+        raise FeedstockError(
+            f"Could not ask conda-forge for the tests' dependencies. {trouble} "
+            "A build with --no-test does without them."
+        )
     return solve.returncode == 0
 
 

@@ -1,4 +1,4 @@
-"""conda-smithy's linter, ruff, mypy and shellcheck."""
+"""conda-smithy's linter, ruff, mypy, shellcheck and actionlint."""
 
 from __future__ import annotations
 
@@ -46,6 +46,7 @@ def run() -> int:
         ["ruff", "check"],
         ["ruff", "format", "--check"],
         ["mypy"],
+        ["actionlint", *(str(f.relative_to(ROOT)) for f in ROOT.glob(".github/workflows/*.yml"))],
         ["shellcheck", *(str(script.relative_to(ROOT)) for script in scripts)],
     ):
         print(name, *arguments, flush=True)

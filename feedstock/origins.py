@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import re
 import subprocess
-import zipfile
-import zlib
 from dataclasses import dataclass, field
-from email import message_from_bytes
 from pathlib import Path
 
-from recipe.repackage.platforms import PLATFORMS
-
+from . import wheel_file
 from .configs import Config, host_platform
 from .errors import FeedstockError
 
@@ -34,70 +31,26 @@ class Origin:
 
     kind: str = "pinned"
     variables: dict[str, str] = field(default_factory=dict)
+    # Differs whenever that Ray does.
+    identity: str = ""
 
 
 def choose(wheel: Path | None, checkout: str | None, configs: list[Config]) -> Origin:
     if wheel is not None:
         if len(configs) > 1:
             raise FeedstockError("A wheel is for one Python. Name it with --python.")
-        return from_wheel(wheel.resolve(), configs[0])
+        return from_wheel(wheel.expanduser().resolve(), configs[0])
     if checkout is not None:
-        return from_source(Path(checkout).resolve() if checkout else None, configs[0])
+        return from_source(Path(checkout).expanduser().resolve() if checkout else None, configs[0])
     return Origin()
 
 
 def from_wheel(wheel: Path, config: Config) -> Origin:
-    if not wheel.is_file():
-        raise FeedstockError(f"There is no file {wheel}. Give --wheel a Ray wheel.")
-    try:
-        with zipfile.ZipFile(wheel) as archive:
-            if damaged := archive.testzip():
-                raise zipfile.BadZipFile(f"bad checksum of {damaged}")
-            return _describe(wheel, archive, config)
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise FeedstockError(
-            f"{wheel.name} is truncated or not a wheel ({error}). Fetch or build it again."
-        ) from None
-
-
-def _describe(wheel: Path, archive: zipfile.ZipFile, config: Config) -> Origin:
-    names = archive.namelist()
-    info = [n for n in names if re.fullmatch(r"ray-[^/-]+\.dist-info/(METADATA|WHEEL)", n)]
-    if len(info) != 2 or "ray/_raylet.so" not in names:
-        raise FeedstockError(
-            f"{wheel.name} is not a wheel of Ray with its compiled core. "
-            "Give --wheel a file such as `pip download ray` fetches."
-        )
-    metadata, wheel_info = (message_from_bytes(archive.read(n)) for n in sorted(info))
-    python, _, platform_tag = f"{wheel_info['Tag']}--".split("-")[:3]
-    fits = [n for n, p in PLATFORMS.items() if re.fullmatch(p.wheel_tag_pattern, platform_tag)]
-    if config.platform not in fits:
-        advice = f"Build {fits[0]} with it" if fits else "Use a wheel for that platform"
-        raise FeedstockError(
-            f"{wheel.name} is for {platform_tag}, not {config.platform}. {advice}."
-        )
-    if python != "cp" + config.python.replace(".", ""):
-        raise FeedstockError(
-            f"{wheel.name} is for Python 3.{python[3:]}, not {config.python}. "
-            f"Pass --python 3.{python[3:]}, or use another wheel."
-        )
-    variables = {"RAY_WHEEL": str(wheel), "RAY_VERSION": metadata["Version"]}
-    variables.update({v: "1" for v, part in OPTIONAL_PARTS.items() if part not in names})
-    variables["RAY_SYSTEM_FLOOR"] = _system_floor(archive, platform_tag)
-    return Origin("wheel", variables)
-
-
-def _system_floor(archive: zipfile.ZipFile, platform_tag: str) -> str:
-    """The oldest macOS or glibc that the wheel runs on, which its builder's machine set."""
-    if platform_tag.startswith("macosx"):
-        return ".".join(platform_tag.split("_")[1:3])
-    binaries = (n for n in archive.namelist() if re.search(r"\.so$|/raylet$|/gcs_server$", n))
-    needed = [
-        int(minor)
-        for name in binaries
-        for minor in re.findall(rb"\0GLIBC_2\.(\d+)(?=\0)", archive.read(name))
-    ]
-    return f"2.{max([17, *needed])}"
+    file = wheel_file.read(wheel, config)
+    variables = {"RAY_WHEEL": str(wheel), "RAY_VERSION": file.version}
+    variables.update({v: "1" for v, part in OPTIONAL_PARTS.items() if part not in file.names})
+    variables["RAY_SYSTEM_FLOOR"] = file.oldest_system
+    return Origin("wheel", variables, file.digest)
 
 
 def memory_bytes() -> int:
@@ -122,7 +75,22 @@ def from_source(checkout: Path | None, config: Config) -> Origin:
         )
     jobs = min(os.cpu_count() or 1, memory_bytes() // (GIB_PER_JOB * GIB) - 1)
     variables = {"RAY_BAZEL_JOBS": str(jobs)}
-    return Origin("source", {**variables, **(_read_checkout(checkout) if checkout else {})})
+    if checkout is None:
+        return Origin("source", variables)
+    return Origin("source", {**variables, **_read_checkout(checkout)}, _identify(checkout))
+
+
+def _identify(checkout: Path) -> str:
+    """A digest of the commit, and of every file that differs from it."""
+
+    def git(*arguments: str) -> bytes:
+        return subprocess.check_output(["git", "--no-optional-locks", *arguments], cwd=checkout)
+
+    digest = hashlib.sha256(git("rev-parse", "HEAD") + git("diff-index", "-p", "--binary", "HEAD"))
+    for name in git("ls-files", "-z", "--others", "--exclude-standard").split(b"\0"):
+        if (file := checkout / os.fsdecode(name)).is_file():
+            digest.update(name + file.read_bytes())
+    return digest.hexdigest()
 
 
 def _read_checkout(checkout: Path) -> dict[str, str]:

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import shutil
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import emulation, toolchain
-from .configs import host_platform
+from .configs import Config, host_platform
 from .environments import Installer, MissingDependencies
 from .packages import Package
-from .process import Command, CommandFailed
+from .process import Command, CommandFailed, remove
 
 # Whole package tests would take an hour under qemu, so it runs these parts of them.
 EMULATED_TESTS = {
-    "ray-core": ["tests/core.py"],
-    "ray-rllib-torch": ["tests/flavour.py", "torch"],
-    "ray-rllib-tf": ["tests/flavour.py", "tf"],
+    "ray-core": "tests/test_core.py",
+    "ray-rllib-torch": "tests/test_flavour.py",
+    "ray-rllib-tf": "tests/test_flavour.py",
 }
 
 
@@ -31,6 +31,28 @@ def not_tested(reason: str) -> Outcome:
     return Outcome(f"not tested: {reason}")
 
 
+def passed(summary: str, output: str) -> Outcome:
+    """The outcome of a pytest run without failures, with whatever it skipped."""
+    skips = re.findall(r"^SKIPPED \[(\d+)\] \S+ (.*)$", output, re.MULTILINE)
+    if not skips:
+        return Outcome(summary)
+    reasons = "; ".join(dict.fromkeys(reason for _, reason in skips))
+    if not re.search(r"\b\d+ passed", output):
+        return Outcome(f"skipped: {reasons}")
+    return Outcome(f"{summary}, {sum(int(count) for count, _ in skips)} skipped: {reasons}")
+
+
+def _is_emulated(platform: str) -> bool:
+    return (platform, host_platform()) == ("linux-aarch64", "linux-64")
+
+
+def duration(config: Config, only_one: bool) -> int:
+    """About how many minutes the tests of all packages, or of one flavour, take."""
+    if config.platform == host_platform():
+        return 2 if only_one else 6
+    return 10 if _is_emulated(config.platform) else 0
+
+
 @dataclass(frozen=True)
 class Tester:
     installer: Installer
@@ -40,16 +62,20 @@ class Tester:
     def test_all(self) -> dict[str, Outcome]:
         target, host = self.installer.config.platform, host_platform()
         if target == host:
-            return {package.name: self.test(package.name) for package in self.family}
+            return self._some(self.family, others="")
         obstacle: str | None = f"{target} does not run on {host}"
-        if (target, host) == ("linux-aarch64", "linux-64"):
+        if _is_emulated(target):
             obstacle = emulation.obstacle()
         if obstacle:
             return {package.name: not_tested(obstacle) for package in self.family}
-        return self._all_emulated()
+        chosen = [package for package in self.family if package.name in EMULATED_TESTS]
+        return self._some(chosen, others="only on an ARM host")
+
+    def test_flavour(self, name: str) -> dict[str, Outcome]:
+        chosen = [package for package in self.family if package.name in ("ray-core", name)]
+        return self._some(chosen, others="--install does not install it")
 
     def test(self, name: str) -> Outcome:
-        self.installer.log.step(f"Testing {name}")
         package = next(package for package in self.family if package.name == name)
         native = self.installer.config.platform == host_platform()
         prefix = self.work / "test-env"
@@ -58,17 +84,19 @@ class Tester:
         except CommandFailed as error:
             return Outcome("FAILED", failed=True, detail=str(error))
         finally:
-            shutil.rmtree(prefix, ignore_errors=True)
+            remove(prefix)
 
-    def _all_emulated(self) -> dict[str, Outcome]:
-        outcomes = {p.name: not_tested("only on an ARM host") for p in self.family}
-        chosen = [package for package in self.family if package.name in EMULATED_TESTS]
-        for package in chosen:
+    def _some(self, chosen: list[Package], others: str) -> dict[str, Outcome]:
+        """Test `chosen`. `others` is why the rest are not tested."""
+        outcomes = {package.name: not_tested(others) for package in self.family}
+        for count, package in enumerate(chosen, 1):
+            self.installer.log.part(f"Testing {package.name} ({count} of {len(chosen)})")
             outcome = outcomes[package.name] = self.test(package.name)
             if outcome.summary.startswith("passed"):
+                how = "ran under qemu" if "qemu" in outcome.summary else "ran"
                 for part in package.brings(self.family):
                     if part not in chosen:
-                        outcomes[part.name] = Outcome(f"ran under qemu in {package.name}")
+                        outcomes[part.name] = Outcome(f"{how} in {package.name}")
         return outcomes
 
     def _natively(self, package: Package, prefix: Path) -> Outcome:
@@ -78,22 +106,23 @@ class Tester:
         self.installer.create(prefix, [package.spec, *package.test_requires])
         # The package's own test, as `conda build --test` would run it.
         activated: Command = [toolchain.tool("micromamba"), "run", "--prefix", prefix]
-        self._run(package, [*activated, "bash", "-e", "run_test.sh"])
-        return Outcome("passed")
+        return passed("passed", self._run(package, [*activated, "bash", "-e", "run_test.sh"]))
 
     def _emulated(self, package: Package, prefix: Path) -> Outcome:
         try:
-            filled = self.installer.create_with_pypi(prefix, package, self.family)
+            filled = self.installer.create_with_pypi(prefix, package, self.family, ["pytest"])
         except MissingDependencies as error:
             lacking = "; ".join(error.specs)
             return Outcome(f"not tested: conda-forge cannot supply {lacking}", detail=str(error))
-        script = EMULATED_TESTS[package.name]
-        self._run(package, emulation.emulated([prefix / "bin" / "python", *script]))
-        detail = f"Wheels from PyPI stood in for: {', '.join(filled)}" if filled else ""
-        return Outcome(f"passed under qemu ({emulation.CPU})", detail=detail)
+        self.installer.log.write(f"From PyPI: {', '.join(filled) or 'nothing'}\n")
+        pytest: Command = [prefix / "bin" / "python", "-m", "pytest", EMULATED_TESTS[package.name]]
+        output = self._run(package, emulation.emulated(pytest))
+        wheels = f", with {len(filled)} wheels from PyPI" if filled else ""
+        return passed(f"passed under qemu ({emulation.CPU}){wheels}", output)
 
-    def _run(self, package: Package, command: Command) -> None:
+    def _run(self, package: Package, command: Command) -> str:
         variables = toolchain.mamba_variables()
-        variables.pop("RLLIB_FRAMEWORK", None)
+        for name in ("RLLIB_FRAMEWORK", "PYTEST_ADDOPTS"):
+            variables.pop(name, None)
         folder = package.root / "info" / "test"
-        self.installer.log.run("Its test", command, env=variables, cwd=folder)
+        return self.installer.log.run("Its test", command, env=variables, cwd=folder)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from conda_package_handling.api import extract
+from rattler import MatchSpec, Version
 
 
 def name_of(spec: str) -> str:
-    return re.split(r"[\s=<>!~]", spec, maxsplit=1)[0]
+    return str(MatchSpec(spec).name.normalized)
 
 
 def with_siblings(name: str, depends: Mapping[str, Iterable[str]]) -> list[str]:
@@ -66,9 +66,10 @@ class Package:
 
     def floor(self, virtual_package: str) -> tuple[int, ...]:
         """The oldest `__glibc` or `__osx` that it allows; (0,) if it names none."""
-        pattern = rf"{virtual_package} >=(\d+)\.(\d+)"
-        found = (re.match(pattern, spec) for spec in self.depends)
-        return max(((int(m[1]), int(m[2])) for m in found if m), default=(0,))
+        specs = (MatchSpec(spec) for spec in self.depends if name_of(spec) == virtual_package)
+        clauses = (clause for spec in specs for clause in (spec.version or "").split(","))
+        oldest = (Version(c[2:]).as_major_minor() for c in clauses if c.startswith(">="))
+        return max(filter(None, oldest), default=(0,))
 
     def brings(self, family: list[Package]) -> list[Package]:
         by_name = {package.name: package for package in family}

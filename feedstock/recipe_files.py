@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from recipe.repackage import digest
 from recipe.repackage.wheels import Wheel
 
 from . import RECIPE
@@ -33,6 +34,13 @@ def variable(name: str, recipe: Path = RECIPE) -> str:
 def set_variable(name: str, value: str, recipe: Path) -> None:
     meta = recipe / "meta.yaml"
     meta.write_text(re.sub(_assignment(name), rf"\g<1>{value}", meta.read_text(), count=1))
+
+
+def copy(recipe: Path, target: Path) -> None:
+    """A writable copy with Unix line ends, whatever the checkout has."""
+    for name, content in digest.files(recipe):
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (target / name).write_bytes(content)
 
 
 def pinned_wheels(config: Config) -> list[Wheel]:

@@ -22,13 +22,17 @@ REFERENCE = ("linux-64", DEFAULT_PYTHON)
 
 
 def resolve(version: str) -> str:
+    version = version.strip().lower().removeprefix("ray-")
     if version != "latest":
         try:
-            return str(Version(version))
+            parsed = Version(version)
         except InvalidVersion:
             raise FeedstockError(
                 f"'{version}' is not a version. Give one such as 2.60.1, or latest."
             ) from None
+        # Ray's releases have three numbers.
+        missing = ".0" * (3 - len(parsed.release))
+        return str(parsed).replace(parsed.base_version, parsed.base_version + missing, 1)
     command = [sys.executable, "-m", "pip", "index", "versions", "ray", "--json"]
     answer = subprocess.run(
         [*command, *pip_target(*REFERENCE)], capture_output=True, text=True, check=False

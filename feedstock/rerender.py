@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -19,9 +20,8 @@ GENERATED = (
 
 
 def copy_inputs(source: Path, target: Path) -> None:
-    shutil.copy(source / "conda-forge.yml", target)
-    unwanted = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(source / "recipe", target / "recipe", ignore=unwanted)
+    shutil.copyfile(source / "conda-forge.yml", target / "conda-forge.yml")
+    recipe_files.copy(source / "recipe", target / "recipe")
 
 
 def generate(feedstock: Path) -> None:
@@ -38,7 +38,9 @@ def mirror(source: Path, target: Path, parts: tuple[str, ...]) -> list[Path]:
 
     def files(root: Path) -> dict[Path, bytes]:
         found = (p for part in parts for p in (root / part, *(root / part).rglob("*")))
-        wanted = (p for p in found if p.is_file() and "__pycache__" not in p.parts)
+        wanted = (
+            p for p in found if p.is_file() and "__pycache__" not in p.parts and p.name[0] != "."
+        )
         return {path.relative_to(root): path.read_bytes() for path in wanted}
 
     new, old = files(source), files(target)
@@ -47,7 +49,9 @@ def mirror(source: Path, target: Path, parts: tuple[str, ...]) -> list[Path]:
         for path in changed:
             if path in new:
                 (target / path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(source / path, target / path)
+                shutil.copyfile(source / path, target / path)
+                if os.access(source / path, os.X_OK):
+                    shutil.copymode(source / path, target / path)
             else:
                 (target / path).unlink()
     return changed

@@ -6,67 +6,49 @@ import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from .errors import FeedstockError
-from .process import Command, Log, exclusive
+from recipe.repackage.platforms import PLATFORMS
 
-TOOLS = (
+from . import locks
+from .conda_settings import CONDA_FORGE, cache, mamba_variables, variables
+from .configs import host_platform
+from .process import Command, Log, exclusive, remove
+
+__all__ = ["CONDA_FORGE", "cache", "mamba_variables", "variables"]
+
+MICROMAMBA = ("micromamba=2.9.0",)
+# What building takes.
+BUILD_TOOLS = (
     "python=3.11",  # conda-smithy and conda-build do not solve together on 3.12.
     "conda=26.1.1",
     "conda-build=26.3.0",
     "conda-forge-pinning=2026.03.23.08.57.16",
     "conda-index=0.13.0",
-    "conda-smithy=3.57.0",
     "macholib=1.16.4",
-    "micromamba=2.9.0",
-    "mypy=2.3.0",
+    *MICROMAMBA,
     "pip=26.2.1",
+    "psutil=7.2.2",
+    "py-rattler=0.22.0",
     "pyelftools=0.32",
+)
+# And what linting, testing and the other commands of `python -m feedstock` take.
+TOOLS = (
+    *BUILD_TOOLS,
+    "actionlint=1.7.12",
+    "conda-smithy=3.57.0",
+    "mypy=2.3.0",
     "pytest=9.1.1",
+    "pytest-xdist=3.8.0",
     "ruff=0.16.9",
     "shellcheck=0.11.0",
-    "uv=0.12.21",
 )
+LOCKED = {"micromamba": MICROMAMBA, "builder": BUILD_TOOLS, "toolchain": TOOLS}
+
 # boa needs an older conda, so it lives apart.
 BOA = ("python=3.11", "boa=0.17.0")
-
-CONDA_FORGE = ("--override-channels", "--channel", "conda-forge")
-
-# Layered over the user's own condarc, whose proxy and mirror settings still hold.
-CONDARC = """\
-add_pip_as_python_dependency: false
-channel_priority: strict
-notify_outdated_conda: false
-register_envs: false
-local_repodata_ttl: 3600
-conda_build:
-  pkg_format: '2'
-"""
-
-WITH_RATTLER = """
-import asyncio, sys, rattler
-async def main(prefix, cache):
-    records = await rattler.solve(
-        ["conda-forge"], ["micromamba"],
-        gateway=rattler.Gateway(cache_dir=cache),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, prefix, cache_dir=cache, show_progress=False)
-asyncio.run(main(*sys.argv[1:]))
-"""
-
-
-def cache() -> Path:
-    folder = os.environ.get("RAY_FEEDSTOCK_CACHE") or "~/.cache/ray-feedstock"
-    path = Path(folder).expanduser().resolve()
-    if any(character.isspace() for character in str(path)):
-        raise FeedstockError(
-            f"conda-build cannot work in '{path}', because the path has a space. "
-            "Set RAY_FEEDSTOCK_CACHE to a folder without one."
-        )
-    return path
+UV = ("uv=0.12.21",)
 
 
 def tool(name: str) -> Path:
@@ -74,29 +56,12 @@ def tool(name: str) -> Path:
     return Path(sys.prefix, "bin", name)
 
 
-def variables(installer: str = "conda") -> dict[str, str]:
-    """The environment for conda or micromamba, writing to nothing but the cache."""
-    condarc = cache() / "condarc"
-    if not condarc.exists() or condarc.read_text() != CONDARC:
-        condarc.parent.mkdir(parents=True, exist_ok=True)
-        condarc.write_text(CONDARC)
-    unwanted = ("PYTHONPATH", "PYTHONHOME", "CONDA_PREFIX", "CONDA_SHLVL", "CONDA_SUBDIR")
-    return {
-        **{name: value for name, value in os.environ.items() if name not in unwanted},
-        "CONDARC": str(condarc),
-        # The two keep their indexes in formats that they cannot share.
-        "CONDA_PKGS_DIRS": str(cache() / "pkgs" / installer),
-        "MAMBA_ROOT_PREFIX": str(cache() / "mamba"),
-        "PYTHONNOUSERSITE": "1",
-        "PYTHONUNBUFFERED": "1",
-        "RAY_FEEDSTOCK_CACHE": str(cache()),
-    }
+def _prefix(name: str, specs: Sequence[str]) -> Path:
+    pinned = " ".join(locks.pinned(name, specs, host_platform()))
+    return cache() / "envs" / f"{name}-{hashlib.sha256(pinned.encode()).hexdigest()[:8]}"
 
 
-def environment(name: str, specs: Sequence[str]) -> Path:
-    """The prefix of an environment with `specs`, made on first use."""
-    digest = hashlib.sha256(" ".join(specs).encode()).hexdigest()[:8]
-    prefix = cache() / "envs" / f"{name}-{digest}"
+def _made_once(name: str, prefix: Path, make: Callable[[Log], object]) -> Path:
     complete = prefix / ".complete"
     if complete.exists():
         return prefix
@@ -104,65 +69,73 @@ def environment(name: str, specs: Sequence[str]) -> Path:
         if not complete.exists():
             log = Log(cache() / "logs" / f"{name}.log")
             log.step(f"Installing the {name} environment, once, in {prefix}")
-            shutil.rmtree(prefix, ignore_errors=True)
-            installer = _installer(log)
-            command: Command = [installer, "create", "--yes", "--prefix", prefix, *CONDA_FORGE]
-            log.run(
-                f"Installing the {name} environment",
-                [*command, *specs],
-                env=_installer_variables(installer.name),
-            )
+            remove(prefix)
+            make(log)
             complete.touch()
     return prefix
 
 
-def _installer_variables(name: str) -> dict[str, str]:
-    if name == "conda":
-        return variables()
-    # A mamba inside an environment would trust only that environment's certificates.
-    bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE")
-    trust = {"MAMBA_SSL_VERIFY": bundle} if bundle else {}
-    # mamba lists every environment in ~/.conda, whatever its settings say.
-    return {**trust, **variables("mamba"), "HOME": str(_mamba_home())}
+def _create(installer: Path, prefix: Path, specs: Sequence[str], log: Log) -> None:
+    command: Command = [installer, "create", "--yes", "--prefix", prefix, *CONDA_FORGE, *specs]
+    settings = variables() if installer.name == "conda" else mamba_variables()
+    log.run(f"Installing {prefix.name} from conda-forge", command, env=settings)
 
 
-def _mamba_home() -> Path:
-    """A home of mamba's own, which shows it the user's settings."""
-    home = cache() / "mamba" / "home"
-    home.mkdir(parents=True, exist_ok=True)
-    for name in (".condarc", ".mambarc", ".netrc"):
-        settings = Path.home() / name
-        if settings.exists() and not (home / name).is_symlink():
-            (home / name).symlink_to(settings)
-    return home
+def environment(name: str, specs: Sequence[str]) -> Path:
+    """The prefix of an environment with `specs`, made on first use."""
+    prefix = _prefix(name, specs)
+    if (prefix / ".complete").exists():
+        return prefix
+    installer, pinned = micromamba(), locks.pinned(name, specs, host_platform())
+    return _made_once(name, prefix, lambda log: _create(installer, prefix, pinned, log))
 
 
-def mamba_variables() -> dict[str, str]:
-    return _installer_variables("micromamba")
+def micromamba() -> Path:
+    """Our own, fetched by whatever conda client the user has, or else by py-rattler."""
+    prefix = _prefix("micromamba", MICROMAMBA)
+    (pinned,) = locks.pinned("micromamba", MICROMAMBA, host_platform())
+
+    def make(log: Log) -> None:
+        for name in ("micromamba", "mamba", "conda"):
+            found = shutil.which(name) or os.environ.get(f"{name.upper()}_EXE")
+            if found and Path(found).exists():
+                # Older clients cannot select by hash, so it is checked afterwards.
+                _create(Path(found), prefix, [pinned.partition("[")[0]], log)
+                return locks.verify(prefix, [pinned])
+        _fetch_with_rattler(prefix, pinned, log)
+
+    return _made_once("micromamba", prefix, make) / "bin" / "micromamba"
 
 
-def _installer(log: Log) -> Path:
-    for name in ("micromamba", "mamba", "conda"):
-        found = shutil.which(name) or os.environ.get(f"{name.upper()}_EXE")
-        if found and Path(found).exists():
-            return Path(found)
+def _fetch_with_rattler(prefix: Path, spec: str, log: Log) -> None:
+    log.step("No conda here: fetching micromamba through py-rattler")
     folder = cache() / "bootstrap"
-    micromamba = folder / "env" / "bin" / "micromamba"
-    if not micromamba.exists():
-        log.step("No conda here: fetching micromamba through py-rattler")
-        python = folder / "venv" / "bin" / "python"
-        what = "Fetching micromamba (installing it yourself also works)"
-        log.run(what, [sys.executable, "-m", "venv", "--clear", folder / "venv"])
-        log.run(what, [python, "-m", "pip", "install", "py-rattler>=0.15,<0.23"])
-        log.run(what, [python, "-c", WITH_RATTLER, folder / "env", folder / "cache"])
-    return micromamba
+    python = folder / "venv" / "bin" / "python"
+    script = Path(__file__).with_name("fetch_micromamba.py")
+    commands: list[Command] = [
+        [sys.executable, "-m", "venv", "--clear", folder / "venv"],
+        [python, "-m", "pip", "install", "py-rattler>=0.15,<0.23", "pyyaml"],
+        [python, "-I", script, prefix, folder / "cache", spec],
+    ]
+    for command in commands:
+        log.run("Fetching micromamba (installing it yourself also works)", command, env=variables())
+    remove(folder)
 
 
-def enter(arguments: Sequence[str]) -> None:
+def lock() -> None:
+    installer = micromamba()
+    for host in PLATFORMS:
+        for name, specs in LOCKED.items():
+            solved = locks.write(installer, name, specs, host)
+            print(f"{host:15}{name:12}{'locked' if solved else 'conda-forge cannot supply it'}")
+
+
+def enter(arguments: Sequence[str], only_to_build: bool = False) -> None:
     """Carry on in the toolchain's Python, restarting with `arguments` if need be."""
-    prefix = environment("toolchain", TOOLS)
-    if Path(sys.prefix).resolve() == prefix.resolve():
+    name = "builder" if only_to_build else "toolchain"
+    if Path(sys.prefix).resolve() in {_prefix(n, LOCKED[n]).resolve() for n in (name, "toolchain")}:
         return
+    prefix = environment(name, LOCKED[name])
     python = str(prefix / "bin" / "python")
     path = os.pathsep.join([str(prefix / "bin"), os.environ.get("PATH", os.defpath)])
     sys.stdout.flush()

@@ -3,6 +3,7 @@ set -euo pipefail
 
 # conda-build switches pip's index off; this recipe fetches its wheels by name.
 unset PIP_NO_INDEX PIP_NO_DEPENDENCIES PIP_IGNORE_INSTALLED
+export PIP_REQUIRE_VIRTUALENV=0
 export RAY_FEEDSTOCK_CACHE="${RAY_FEEDSTOCK_CACHE:-${HOME}/.cache/ray-feedstock}"
 
 if [[ "${RAY_ORIGIN}" == source ]]; then

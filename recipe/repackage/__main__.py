@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from . import RepackageError
+from . import RepackageError, digest
 from .staging import Stage
 from .wheels import Wheel
 
@@ -40,6 +40,8 @@ def obtain_wheels() -> dict[str, Path]:
 def main() -> None:
     stage = Stage(Path(os.environ["SRC_DIR"]), os.environ["target_platform"])  # noqa: SIM112
     try:
+        if os.environ["RAY_ORIGIN"] == "pinned":
+            digest.require_current()
         for project, wheel in obtain_wheels().items():
             stage.add_wheel(project, wheel)
         stage.add_own_files()

@@ -1,0 +1,64 @@
+"""--install: an environment that holds its own channel, and so outlives the checkout."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+
+import yaml
+
+from . import RECIPE, channel
+from .configs import Config
+from .environments import Installer
+from .install_target import Target, installed
+from .packages import Package
+from .process import Command, Log
+
+ROOM_TO_INSTALL = 3 << 30
+
+
+def install(target: Target, packages: list[Package], config: Config, log: Log) -> None:
+    prefix = target.prefix
+    target.channel.mkdir(parents=True, exist_ok=True)
+    updating = installed(prefix, target.package)
+    channel.require_space(prefix, 0 if updating else ROOM_TO_INSTALL)
+    channel.publish([package.archive for package in packages], target.channel, config.platform)
+    _remember_channels(target)
+    # With this file, micromamba takes the folder for an environment and leaves the rest.
+    (prefix / "conda-meta").mkdir(exist_ok=True)
+    (prefix / "conda-meta" / "history").touch()
+
+    installer = Installer(config, target.channel, log, compile=True)
+    flavour = next(package for package in packages if package.name == target.package)
+    # By its bare name, since conda holds later updates to whatever was asked for.
+    if updating:
+        installer.update(prefix, [flavour.name])
+    else:
+        installer.add(prefix, [f"python={config.python}", flavour.name, "micromamba", "pip"])
+    # A build of an older Ray, or of another origin, is no update.
+    if f"{flavour.name}-{installed(prefix, flavour.name)}" != flavour.archive.stem:
+        installer.add(prefix, [flavour.spec])
+
+
+def _remember_channels(target: Target) -> None:
+    file = target.prefix / ".condarc"
+    if not file.exists():  # After that it is the user's.
+        channels = [target.channel.as_uri(), "conda-forge"]
+        file.write_text(yaml.safe_dump({"channels": channels, "channel_priority": "strict"}))
+
+
+def check(target: Target, log: Log) -> None:
+    command: Command = [sys.executable, RECIPE / "tests" / "isolated.py"]
+    command += [target.prefix / "bin" / "python", target.prefix / "bin" / "rllib-doctor"]
+    log.run("rllib-doctor", command, progress="warning|failed| +Fix: ")
+
+
+def instructions(target: Target) -> str:
+    prefix = shlex.quote(str(target.prefix))
+    return f"""\
+{target.package} is installed in {target.prefix}. To run a program with it:
+  {prefix}/bin/python train.py
+To put its commands on this shell's PATH (or, with conda, `conda activate {prefix}`):
+  export PATH={prefix}/bin:"$PATH"
+To add a package (or `conda install` once it is activated):
+  {prefix}/bin/micromamba install --prefix {prefix} ray-data"""
