@@ -78,7 +78,7 @@ class Tester:
     def test(self, name: str) -> Outcome:
         package = next(package for package in self.family if package.name == name)
         native = self.installer.config.platform == host_platform()
-        prefix = self.work / "test-env"
+        prefix = self.work / f"test-env-{self.installer.config.name}"
         try:
             return self._natively(package, prefix) if native else self._emulated(package, prefix)
         except CommandFailed as error:

@@ -1,6 +1,14 @@
+import os
+import tempfile
 from pathlib import Path
 
 import pytest
+
+from feedstock import toolchain
+from feedstock.process import remove
+
+# Long runs first, so that both workers finish together.
+FIRST = ("test_readme.py", "test_build.py", "test_installed.py")
 
 
 def pytest_addoption(parser):
@@ -12,9 +20,24 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    """Choose the folder in which the workers share what they build."""
+    if hasattr(config, "workerinput"):
+        return
+    if folder := config.getoption("--reuse"):
+        folder.mkdir(exist_ok=True)
+        for failure in folder.glob("*.failed"):
+            failure.unlink()
+    else:
+        # Beside the package cache, so that environments are made of hard links.
+        folder = Path(tempfile.mkdtemp(prefix="tests-", dir=toolchain.cache()))
+        config.add_cleanup(lambda: remove(folder))
+    os.environ["FEEDSTOCK_WORKSHOP"] = str(folder.resolve())
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "quick":
             item.add_marker(pytest.mark.quick)
-    items.sort(key=lambda item: item.path.parent.name != "quick")
+    items.sort(key=lambda item: (*FIRST, item.path.name).index(item.path.name))

@@ -1,19 +1,18 @@
-"""What the tests share: running programs, and finding wheels and scenarios."""
+"""What the tests share: running programs, finding wheels, and acting as a user."""
 
-import ast
-import json
 import os
+import re
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
-
-import pytest
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from feedstock import RECIPE, ROOT, configs, recipe_files, toolchain
 
 ISOLATED = [sys.executable, RECIPE / "tests" / "isolated.py"]
-SCENARIO_PATH = [RECIPE / "tests", ROOT / "tests" / "scenarios"]
+HELPERS = [RECIPE / "tests", ROOT / "tests" / "installed"]
+SITE_PACKAGES = "lib/python3.11/site-packages"
 LINUX = configs.find("linux-64", "3.11")
 # Another Python than the default, so that CI builds more than one.
 ARM = configs.find("linux-aarch64", "3.13")
@@ -71,31 +70,41 @@ def user_variables(*python_path, **more):
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("CONDA", "PYTHON", "RLLIB_", "TF_"))
+        if not name.startswith(("CONDA", "MAMBA", "PYTHON", "PYTEST", "RLLIB_", "TF_"))
     }
     path = os.pathsep.join(map(str, python_path))
     return {**inherited, **({"PYTHONPATH": path} if path else {}), **more}
 
 
-def scenarios_in(file):
-    """The scenarios of a file, as pytest parameters."""
-    found = []
-    for node in ast.parse((ROOT / file).read_text()).body:
-        kinds = {ast.unparse(decorator) for decorator in getattr(node, "decorator_list", [])}
-        if kinds & {"scenario", "slow_scenario"}:
-            marks = [pytest.mark.slow] * ("slow_scenario" in kinds)
-            found.append(pytest.param(file, node.name, marks=marks, id=node.name))
-    return found
+def outcomes(printed):
+    """The test column of a build's table, by package."""
+    return dict(re.findall(r"^(\S+)-[^-\s]+-\S+ +[\d.]+ MB +(.+)$", printed, re.MULTILINE))
 
 
-def run_scenarios(prefix, file, names, variables):
-    """Map each name to None, or to why it failed."""
-    with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder, "report")
-        report.touch()
-        command = [*ISOLATED, prefix / "bin" / "python", ROOT / file, *names]
-        variables = {**variables, "SCENARIO_REPORT": str(report)}
-        output = run(*command, check=False, env=variables, cwd=folder).stdout
-        reported = {r["name"]: r["error"] for r in map(json.loads, report.read_text().splitlines())}
-    print(output[-20000:])
-    return {name: reported.get(name, f"The process died:\n{output[-3000:]}") for name in names}
+def environments_for(file):
+    """Those in which a test file runs, as its folder says."""
+    name = "mps" if file.name == "test_mps.py" else file.parent.name.removeprefix("with_")
+    return ["torch", "tf"] if name == "either" else [name]
+
+
+@contextmanager
+def refusing_server():
+    """Yields its address on loopback, and the list of what it has been asked for."""
+    asked = []
+
+    class Refuse(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(403)
+
+        do_HEAD = do_CONNECT = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Refuse) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", asked
+        finally:
+            server.shutdown()

@@ -1,19 +1,21 @@
 """Packages built by build-locally.py, and environments made from them, on first use."""
 
+import contextlib
 import os
 import shutil
 import sys
-import tempfile
 from functools import cache
 from pathlib import Path
 
 import pytest
-from support import ARM, LINUX, MAC, SCENARIO_PATH, build_locally, pinned_wheel, run, user_variables
+from support import HELPERS, LINUX, MAC, build_locally, pinned_wheel, run, user_variables
 
 from feedstock import ROOT, configs, toolchain
 from feedstock.environments import Installer
 from feedstock.packages import Package
-from feedstock.process import Log
+from feedstock.process import Log, exclusive, remove
+
+TEST_TOOLS = ["pytest", "pytest-timeout", "hypothesis", "pip"]
 
 
 class Workshop:
@@ -23,29 +25,43 @@ class Workshop:
         self.output_dir = folder / "the channel"
         # micromamba cannot install from such a folder, though conda can.
         self.channel = folder / "channel"
-        if not self.channel.is_symlink():
+        with contextlib.suppress(FileExistsError):
             self.channel.symlink_to(self.output_dir)
         self.log = Log(folder / "tests.log")
 
+    def once(self, name, make):
+        """The path of that name, which the first worker to ask for it makes."""
+        path, done = self.folder / name, self.folder / f"{name}.done"
+        with exclusive(self.folder / f"{name}.lock", f"making {name}"):
+            if not done.exists():
+                if path.is_dir():
+                    remove(path)
+                make(path)
+                done.touch()
+        return path
+
     def build(self, config):
         """Add a config to the channel, once, and return what the command printed."""
-        printed = self.folder / f"{config.name}.txt"
-        failure = printed.with_suffix(".failed")
-        if not printed.exists() and not failure.exists():
-            options = [] if config in (LINUX, ARM, MAC) else ["--no-test"]
+
+        def make(printed):
+            failure = printed.with_suffix(".failed")
+            assert not failure.exists(), failure.read_text()
+            options = [] if config in (LINUX, MAC) else ["--no-test"]
             result = build_locally(
                 config.name, "--output-dir", self.output_dir, *options, check=False
             )
             (failure if result.returncode else printed).write_text(result.stdout)
-        assert printed.exists(), failure.read_text()
-        return printed.read_text()
+            assert result.returncode == 0, result.stdout
+
+        return self.once(f"{config.name}.txt", make).read_text()
 
     @cache  # noqa: B019
     def packages(self, config):
         self.build(config)
         tag = f"py{config.python.replace('.', '')}_"
         archives = sorted((self.channel / config.platform).glob(f"*{tag}*.conda"))
-        return [Package.unpack(a, self.folder / "unpacked" / config.name) for a in archives]
+        folder = self.once(config.name, lambda to: [Package.unpack(a, to) for a in archives])
+        return [Package(archive, folder / archive.stem) for archive in archives]
 
     def package(self, config, name):
         return next(package for package in self.packages(config) if package.name == name)
@@ -54,25 +70,15 @@ class Workshop:
         return Installer(config, self.channel, self.log)
 
     def environment(self, name, *specs):
-        prefix = self.folder / name
-        if not prefix.exists():
-            self.installer(LINUX).create(prefix, ["python=3.11", *specs])
-        return prefix
+        installer = Installer(LINUX, self.channel, self.log, compile=True)
+        return self.once(name, lambda prefix: installer.create(prefix, ["python=3.11", *specs]))
 
 
 @pytest.fixture(scope="session")
-def workshop(request):
+def workshop():
     if configs.host_platform() != "linux-64":
         pytest.fail("These tests run the linux-64 packages. Elsewhere, use `test --quick`.")
-    if reused := request.config.getoption("--reuse"):
-        reused.mkdir(exist_ok=True)
-        for failure in reused.glob("*.failed"):
-            failure.unlink()
-        yield Workshop(reused.resolve())
-        return
-    # Beside the package cache, so that environments are made of hard links.
-    with tempfile.TemporaryDirectory(dir=toolchain.cache()) as folder:
-        yield Workshop(Path(folder))
+    return Workshop(Path(os.environ["FEEDSTOCK_WORKSHOP"]))
 
 
 @pytest.fixture(scope="session")
@@ -82,29 +88,37 @@ def linux_build(workshop):
 
 @pytest.fixture(scope="session")
 def torch_env(workshop, linux_build):
-    return workshop.environment("torch", "ray-rllib-torch")
+    return workshop.environment("torch-flavour", "ray-rllib-torch", *TEST_TOOLS)
 
 
 @pytest.fixture(scope="session")
 def tf_env(workshop, linux_build):
-    return workshop.environment("tf", "ray-rllib-tf")
+    return workshop.environment("tf-flavour", "ray-rllib-tf", "msgpack-numpy", *TEST_TOOLS)
+
+
+@pytest.fixture(scope="session")
+def dashboard_env(workshop, linux_build):
+    """ray-serve and so ray-default, with PyPI's wheels for what conda-forge lacks."""
+    family, serve = workshop.packages(LINUX), workshop.package(LINUX, "ray-serve")
+    installer = workshop.installer(LINUX)
+    return workshop.once(
+        "serve", lambda to: installer.create_with_pypi(to, serve, family, TEST_TOOLS)
+    )
 
 
 @pytest.fixture(scope="session")
 def stock_ray(workshop):
     """A folder that, on PYTHONPATH, puts PyPI's Ray in the place of ours."""
-    folder = workshop.folder / "stock"
-    if not folder.exists():
-        pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder]
-        run(*pip, pinned_wheel(LINUX))
-    return folder
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target"]
+    return workshop.once("stock", lambda folder: run(*pip, folder, pinned_wheel(LINUX)))
 
 
 @pytest.fixture(scope="session")
 def on_a_mac(workshop, torch_env):
     """Makes the variables under which `torch_env` sees the MPS stand-in."""
-    source, library = ROOT / "tests" / "mps_standin", workshop.folder / "standin.so"
-    if not library.exists():
+    source = ROOT / "tests" / "mps_standin"
+
+    def make(library):
         compiler = shutil.which("g++") or (
             toolchain.environment("compiler", ["gxx=14"]) / "bin" / "g++"
         )
@@ -112,10 +126,12 @@ def on_a_mac(workshop, torch_env):
         command += [source / "standin.cpp", f"-I{torch_env}/include", f"-L{torch_env}/lib"]
         run(*command, f"-Wl,-rpath,{torch_env}/lib", "-ltorch_cpu", "-lc10")
 
+    library = workshop.once("standin.so", make)
+
     def variables(*first):
         return user_variables(
             *first,
-            *SCENARIO_PATH,
+            *HELPERS,
             source,
             MPS_STANDIN_LIBRARY=str(library),
             PATH=f"{source / 'bin'}{os.pathsep}{os.environ['PATH']}",
@@ -126,13 +142,14 @@ def on_a_mac(workshop, torch_env):
 
 @pytest.fixture(scope="session")
 def setting_of(request, stock_ray):
-    """The environment and the variables in which a scenario file runs."""
+    """The prefix and the variables of an environment, with `first` ahead on PYTHONPATH."""
 
-    def setting(file, *first):
-        name = Path(file).stem
-        prefix = request.getfixturevalue("tf_env" if name.startswith("tf_") else "torch_env")
-        if name.startswith("mps"):
-            return prefix, request.getfixturevalue("on_a_mac")(*first)
-        return prefix, user_variables(*first, *SCENARIO_PATH, STOCK_RAY=str(stock_ray))
+    def setting(environment, *first):
+        fixture = request.getfixturevalue
+        if environment == "mps":
+            prefix, variables = fixture("torch_env"), fixture("on_a_mac")(*first)
+        else:
+            prefix, variables = fixture(f"{environment}_env"), user_variables(*first, *HELPERS)
+        return prefix, {**variables, "STOCK_RAY": str(stock_ray)}
 
     return setting

@@ -9,17 +9,13 @@ from support import (
     ARM,
     LINUX,
     MAC,
+    outcomes,
     pinned_wheel,
     run,
 )
 
-from feedstock import configs, package_tests, recipe_files, requirements, toolchain
+from feedstock import configs, emulation, package_tests, recipe_files, requirements, toolchain
 from feedstock.packages import name_of
-
-
-def outcomes(printed):
-    rows = re.findall(r"^(\S+)-[^-\s]+-\S+ +[\d.]+ MB +(.+)$", printed, re.MULTILINE)
-    return dict(rows)
 
 
 def test_linux_packages_pass_their_own_tests(linux_build):
@@ -31,37 +27,19 @@ def test_linux_packages_pass_their_own_tests(linux_build):
     assert set(results.values()) == {"passed"}, results
 
 
-@pytest.fixture(scope="module")
-def serve_env(workshop, linux_build):
-    family, installer = workshop.packages(LINUX), workshop.installer(LINUX)
-    prefix = workshop.folder / "serve"
-    filled = installer.create_with_pypi(prefix, workshop.package(LINUX, "ray-serve"), family)
-    print("From PyPI:", filled)
-    return prefix
-
-
 @pytest.mark.parametrize("name", ["ray-default", "ray-serve"])
-def test_dashboard_and_serve_work(workshop, serve_env, name):
+def test_dashboard_and_serve_work(workshop, dashboard_env, name):
     folder = workshop.package(LINUX, name).root / "info" / "test"
-    activated = [toolchain.tool("micromamba"), "run", "--prefix", serve_env]
+    activated = [toolchain.tool("micromamba"), "run", "--prefix", dashboard_env]
     run(*activated, "bash", "-e", "run_test.sh", cwd=folder, env=toolchain.mamba_variables())
 
 
-def test_aarch64_packages_run_under_qemu(workshop, linux_build):
-    results = outcomes(workshop.build(ARM))
-    if results["ray-core"].startswith("not tested: emulation needs"):
-        pytest.skip(results["ray-core"])
-    assert results["ray-core"] == results["ray-rllib-torch"] == "passed under qemu (cortex-a53)"
-    assert "ray-rllib-tf" not in results
-
-
 @pytest.mark.slow
-def test_aarch64_tensorflow_runs_under_qemu(workshop):
-    config = configs.find("linux-aarch64", "3.11")
-    tester = package_tests.Tester(
-        workshop.installer(config), workshop.packages(config), workshop.folder
-    )
-    outcome = tester.test("ray-rllib-tf")
+def test_the_newest_python_runs_under_qemu(workshop):
+    if obstacle := emulation.obstacle():
+        pytest.skip(obstacle)
+    tester = package_tests.Tester(workshop.installer(ARM), workshop.packages(ARM), workshop.folder)
+    outcome = tester.test("ray-rllib-torch")
     assert outcome.summary.startswith("passed under qemu"), outcome
 
 

@@ -6,6 +6,7 @@ import pytest
 from support import (
     ISOLATED,
     LINUX,
+    SITE_PACKAGES,
     assert_refused,
     build_locally,
     copy_of_the_project,
@@ -68,20 +69,25 @@ def test_taken_and_conflicting_patches_are_told_apart(project, tmp_path, capsys)
     assert "CONFLICTS       0008-send-nothing" in printed
 
 
-def test_patches_round_trip_through_git_and_take_an_edit(project):
-    patches, workspace = project / "recipe" / "patches", project / "patch-workspace"
-    before = snapshot(patches)
+def test_patches_round_trip_through_git_as_they_ship(project, torch_env):
+    recipe, workspace = project / "recipe", project / "patch-workspace"
+    before = snapshot(recipe)
     feedstock(project, "patches", "edit")
     feedstock(project, "patches", "save")
-    assert snapshot(patches) == before
+    assert snapshot(recipe) == before
 
-    with (workspace / "ray/_common/lazy_import.py").open("a") as file:
+    with (workspace / "ray/actor.py").open("a") as file:
         file.write("# An edit.\n")
     assert_refused(feedstock(project, "patches", "save", check=False), "Commit your changes")
     git(workspace, "commit", "--all", "--amend", "--no-edit")
     feedstock(project, "patches", "save")
-    (changed,) = (path for path, text in snapshot(patches).items() if text != before[path])
+    (changed,) = (path for path, text in snapshot(recipe).items() if text != before[path])
     assert "+# An edit.\n" in changed.read_text()
+
+    git(workspace, "switch", "shipped")
+    installed = torch_env / SITE_PACKAGES
+    for file in (*installed.glob("ray/**/*.py"), *installed.glob("rllib_doctor/*.py")):
+        assert (workspace / file.relative_to(installed)).read_bytes() == file.read_bytes(), file
 
 
 @pytest.mark.slow

@@ -1,13 +1,19 @@
+import bz2
 import errno
 import io
+import itertools
 import json
+import os
+import shutil
 import signal
+import sys
 import tarfile
 
 import pytest
 
 from feedstock import channel
 from feedstock.errors import FeedstockError
+from recipe.repackage.wheels import sha256
 
 
 def package(folder, name, build="0"):
@@ -64,3 +70,41 @@ def test_ctrl_c_waits_until_the_index_matches_the_files(target, tmp_path, monkey
     with pytest.raises(KeyboardInterrupt):
         channel.publish([package(tmp_path, "new")], target, "linux-64")
     assert state(target) == {"good": "0", "new": "0"}
+
+
+def assert_no_wrong_hash(target):
+    for index in target.glob("linux-64/*repodata*.json*"):
+        if index.suffix in (".json", ".bz2"):
+            text = (bz2.decompress if index.suffix == ".bz2" else bytes)(index.read_bytes())
+            for name, record in json.loads(text)["packages"].items():
+                assert record["sha256"] == sha256(index.with_name(name)), index
+
+
+def test_a_kill_at_any_rename_leaves_no_wrong_hash_and_the_next_run_recovers(target, tmp_path):
+    rebuilt = [package(tmp_path, "good", "1"), package(tmp_path, "new")]
+    for renames in itertools.count():
+        copy = shutil.copytree(target, tmp_path / str(renames))
+        if (child := os.fork()) == 0:
+            left = itertools.count(renames, -1)
+            sys.addaudithook(
+                lambda event, _, left=left: event == "os.rename" and not next(left) and os._exit(9)
+            )
+            try:
+                channel.publish(rebuilt, copy, "linux-64")
+            finally:
+                os._exit(0)
+        killed = os.waitpid(child, 0)[1]
+        assert_no_wrong_hash(copy)
+        channel.prepare(copy)
+        assert_no_wrong_hash(copy)
+        assert state(copy) == ({"good": "1", "new": "0"} if renames else {"good": "0"})
+        if not killed:
+            break
+    assert renames > 10
+
+
+def test_the_users_pages_are_kept_and_ours_are_renewed(target, tmp_path):
+    (target / "index.html").write_text("<html>our lab's home page</html>")
+    channel.publish([package(tmp_path, "second")], target, "linux-64")
+    assert (target / "index.html").read_text() == "<html>our lab's home page</html>"
+    assert "second-1-0" in (target / "linux-64/index.html").read_text()

@@ -1,7 +1,7 @@
 import pytest
 from support import assert_refused, build_locally
 
-from feedstock import configs
+from feedstock import configs, releases
 
 
 @pytest.mark.parametrize(
@@ -9,6 +9,9 @@ from feedstock import configs
     [
         "linux_aarch64",
         "linux-aarch64",
+        "aarch64",
+        "Linux-ARM64",
+        "LINUX_AARCH64",
         "linux_aarch64_python3.11.____cpython",
         ".ci_support/linux_aarch64_python3.11.____cpython.yaml",
     ],
@@ -54,3 +57,16 @@ def test_bad_arguments_are_refused(arguments, advice):
 def test_a_cache_with_a_space_is_refused(monkeypatch, tmp_path):
     monkeypatch.setenv("RAY_FEEDSTOCK_CACHE", str(tmp_path / "a b"))
     assert_refused(build_locally(check=False), "Set RAY_FEEDSTOCK_CACHE")
+
+
+@pytest.mark.parametrize("python", ["3.12", "312", "3.12.4", "py312", "Python3.12", " 3.12.*"])
+def test_every_spelling_names_the_same_python(python):
+    assert [str(c) for c in configs.select("macOS", python)] == ["osx-arm64, Python 3.12"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("v2.61", "2.61.0"), ("V2.60.1", "2.60.1"), ("ray-2.61.0", "2.61.0"), ("3rc1", "3.0.0rc1")],
+)
+def test_every_spelling_names_the_same_release(typed, meant):
+    assert releases.resolve(typed) == meant

@@ -4,12 +4,12 @@ import re
 
 import pytest
 import yaml
+from support import run
 
 from feedstock import RECIPE, ROOT, configs, lint, recipe_files
 from feedstock.patch_workspace import HEADER, message_of
-from recipe.repackage import patching
-
-PLATFORMS = ("linux-64", "linux-aarch64", "osx-arm64")
+from recipe.repackage import RepackageError, patching, staging
+from recipe.repackage.platforms import PLATFORMS
 
 
 def test_every_platform_and_python_has_a_config_and_a_pinned_wheel():
@@ -22,7 +22,7 @@ def test_every_platform_and_python_has_a_config_and_a_pinned_wheel():
 def test_python_3_13_has_no_tensorflow_and_every_output_has_a_test():
     outputs = recipe_files.render(configs.find("osx-arm64", "3.13"))
     assert not outputs.keys() & {"ray-tf", "ray-rllib-tf", "tensorflow", "tensorflow-metal"}
-    assert outputs["ray-rllib-torch"].build_id() == "mps_py313_0"
+    assert outputs["ray-rllib-torch"].build_id().startswith("mps_py313_h")
     for name, metadata in outputs.items():
         scripts = re.findall(r"tests/\w+\.py", " ".join(metadata.get_value("test/commands")))
         assert set(scripts) - {"tests/isolated.py"}, name
@@ -32,7 +32,7 @@ def test_python_3_13_has_no_tensorflow_and_every_output_has_a_test():
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_the_source_variant_renders(platform):
     outputs = recipe_files.render(configs.find(platform, "3.11"), origin="source")
-    assert outputs["ray-core"].build_id() == "source_py311_0"
+    assert outputs["ray-core"].build_id().startswith("source_py311_h")
     assert "ray-java" not in outputs
     assert outputs["ray-core"].get_value("source/0/git_rev") == recipe_files.variable("commit")
 
@@ -43,9 +43,31 @@ def test_the_source_variant_renders(platform):
 def test_each_patch_gives_its_reason_and_test_and_is_documented(patch):
     header = HEADER.fullmatch(message_of(patch))
     file, _, name = header["test"].partition("::")
-    assert not name or f"def {name}()" in (ROOT / file).read_text()
+    assert not name or f"def {name.partition('[')[0]}(" in (ROOT / file).read_text()
     assert (ROOT / file).exists()
-    assert header["subject"] in (ROOT / "docs/patches.md").read_text()
+    assert f"@pytest.mark.slow\ndef {name}(" not in (ROOT / file).read_text()
+    assert header["symptom"] or patch.parent.name != "ray"
+    row = rf"{re.escape(header['subject'])} \|.*\| {header['status']} \|"
+    assert re.search(row, (ROOT / "docs/patches.md").read_text())
+
+
+def test_patches_only_edit_files_and_git_shows_them_as_text(tmp_path):
+    patches = sorted(RECIPE.glob("patches/*/*"))
+    assert not [
+        p.name for p in patches if re.search("(?m)^(--- /dev/null|new file)", p.read_text())
+    ]
+    run("git", "init", "--quiet", tmp_path)
+    (tmp_path / ".gitattributes").write_text((ROOT / ".gitattributes").read_text())
+    for name in ("recipe/patches/ray/a.patch", "recipe/install.sh", ".ci/run"):
+        attributes = run("git", "-C", tmp_path, "check-attr", "diff", "eol", "--", name).stdout
+        assert attributes == f"{name}: diff: unspecified\n{name}: eol: lf\n"
+    assert ".gitattributes" in yaml.safe_load((ROOT / "conda-forge.yml").read_text())["skip_render"]
+
+
+def test_our_own_code_never_replaces_a_file_of_rays(tmp_path):
+    staging.add_sources("ray-core", tmp_path)
+    with pytest.raises(RepackageError, match="Ray now has its own ray/"):
+        staging.add_sources("ray-core", tmp_path)
 
 
 def test_ci_runs_natively_keeps_artifacts_and_never_targets_conda_forge():

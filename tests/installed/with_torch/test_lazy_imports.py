@@ -8,6 +8,7 @@ import os
 import re
 from pathlib import Path
 
+import pytest
 from common import run_python
 
 HEAVY = "[m for m in ('pandas', 'pyarrow', 'ray.data') if m in sys.modules]"
@@ -76,6 +77,7 @@ def test_every_name_of_stock_ray_is_there():
     assert not (lost := stock - names()), sorted(lost)
 
 
+@pytest.mark.slow
 def test_any_package_can_be_imported_first():
     for first in ("air", "data", "train", "tune", "train.v2.api.result", "tune.analysis"):
         run_python(f"""
@@ -156,6 +158,6 @@ def test_what_stock_rays_imports_set_up_is_there():
         assert pyarrow.fs.LocalFileSystem().type_name == "local"
 
         import pandas
-        dtype = pandas.api.types.pandas_dtype("TensorDtype(shape=(2, 3), dtype=int64)")
-        assert dtype.element_shape == (2, 3)
+        dtype = pandas.api.types.pandas_dtype("python_object()")
+        assert type(dtype).__name__ == "PythonObjectDtype"
     """)

@@ -17,7 +17,6 @@ ARROW_TYPES = {
     "ray.data.arrow_variable_shaped_tensor": (_TENSORS, "ArrowVariableShapedTensorType"),
     "ray.data.arrow_pickled_object": (_OBJECTS, "ArrowPythonObjectType"),
 }
-_PANDAS_NAMES = ("TensorDtype(", "numpy.ndarray(", "python_object(")
 
 
 def register_with_arrow() -> None:
@@ -52,7 +51,7 @@ def register_with_pandas() -> None:
 
         @classmethod
         def construct_from_string(cls, string: str) -> Any:
-            if isinstance(string, str) and string.startswith(_PANDAS_NAMES):
+            if string == "python_object()":
                 importlib.import_module("ray.data")
             # pandas goes on to the next registered type, and Ray Data's come later.
             raise TypeError(f"Cannot construct a type from {string!r}")

@@ -1,0 +1,34 @@
+"""A channel and an environment of the first release take today's packages."""
+
+import pytest
+from support import SITE_PACKAGES, build_locally, run
+
+from feedstock import RECIPE, ROOT, toolchain
+
+FIRST_RELEASE = "0403953"
+
+
+@pytest.mark.slow
+def test_conda_update_all_brings_the_new_code(workshop, tmp_path):
+    release, channel, prefix = tmp_path / "release", tmp_path / "channel", workshop.folder / "old"
+    run("git", "clone", "--quiet", "--no-checkout", ROOT, release)
+    run("git", "-C", release, "checkout", "--quiet", FIRST_RELEASE)
+    build_locally("--no-test", "--output-dir", channel, root=release)
+    old_files = {file: file.read_bytes() for file in channel.glob("linux-64/*.conda")}
+
+    def conda(verb, *arguments):
+        command = [toolchain.tool("conda"), verb, "--yes", "--prefix", prefix]
+        command += ["--channel", channel.as_uri(), *toolchain.CONDA_FORGE]
+        run(*command, *arguments, env=toolchain.variables())
+
+    conda("create", "python=3.11", "ray-rllib-torch")
+    new_module = "ray/_common/lazy_data_types.py"
+    assert not (prefix / SITE_PACKAGES / new_module).exists()
+
+    build_locally("--no-test", "--output-dir", channel)
+    conda("update", "--all")
+    source = (RECIPE / "src/ray-core" / new_module).read_text()
+    assert (prefix / SITE_PACKAGES / new_module).read_text() == source
+    assert not list(prefix.glob("conda-meta/ray-*py311_0.json"))
+    index = (channel / "linux-64/repodata.json").read_text()
+    assert all(f.read_bytes() == old and f.name in index for f, old in old_files.items())

@@ -1,0 +1,56 @@
+"""Runs pytest in an installed environment, and reports each of its tests in this run."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from support import ISOLATED, run
+
+from feedstock import ROOT
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    outcome: str
+    text: str
+
+
+def run_pytest(prefix, test, variables, *options):
+    """`test` is a file or a test in it. Return the results, and all that was printed."""
+    folder = (ROOT / test.partition("::")[0]).parent
+    # Ray's workers import the test's module too.
+    variables = {**variables, "PYTHONPATH": f"{variables['PYTHONPATH']}{os.pathsep}{folder}"}
+    with tempfile.TemporaryDirectory() as scratch:
+        report = Path(scratch, "report.xml")
+        command = [*ISOLATED, prefix / "bin/python", "-m", "pytest", f"{ROOT}/{test}", *options]
+        command += [f"--junitxml={report}", f"--basetemp={scratch}/tmp"]
+        ran = run(*command, check=False, env=variables, cwd=scratch, timeout=3600)
+        ended = (
+            pytest.ExitCode.OK,
+            pytest.ExitCode.TESTS_FAILED,
+            pytest.ExitCode.NO_TESTS_COLLECTED,
+        )
+        assert ran.returncode in ended and report.exists(), ran.stdout[-8000:]
+        results = [_result(case) for case in ElementTree.parse(report).iter("testcase")]
+    return results, ran.stdout
+
+
+def _result(case):
+    for tag, outcome in (("failure", "failed"), ("error", "failed"), ("skipped", "skipped")):
+        if (detail := case.find(tag)) is not None:
+            text = detail.get("message") if tag == "skipped" else detail.text
+            return Result(case.get("name"), outcome, text or "")
+    return Result(case.get("name"), "passed", "")
+
+
+def relay(results, subtests):
+    for result in results:
+        with subtests.test(result.name):
+            if result.outcome == "skipped":
+                pytest.skip(result.text)
+            if result.outcome == "failed":
+                pytest.fail(result.text, pytrace=False)
