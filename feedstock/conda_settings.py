@@ -49,10 +49,9 @@ def cache() -> Path:
 def variables(installer: str = "conda") -> dict[str, str]:
     """The environment for conda or micromamba, writing to nothing but the cache."""
     unwanted = ("PYTHONPATH", "PYTHONHOME", "CONDA_PREFIX", "CONDA_SHLVL", "CONDA_SUBDIR")
-    installer_prefix = "MAMBA" if installer == "mamba" else "CONDA"
     return {
         **{name: value for name, value in os.environ.items() if name not in unwanted},
-        **{f"{installer_prefix}_{name}": value for name, value in SETTINGS.items()},
+        **{f"CONDA_{name}": value for name, value in SETTINGS.items()},
         # The two keep their indexes in formats that they cannot share.
         "CONDA_PKGS_DIRS": str(cache() / "pkgs" / installer),
         "MAMBA_ROOT_PREFIX": str(cache() / "mamba"),
@@ -69,7 +68,8 @@ def mamba_variables() -> dict[str, str]:
     # A mamba inside an environment would trust only that environment's certificates.
     bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE")
     trust = {"MAMBA_SSL_VERIFY": bundle} if bundle else {}
-    return {**trust, **variables("mamba"), "HOME": str(_mamba_home())}
+    own = {"HOME": str(_mamba_home()), "MAMBA_ADD_PIP_AS_PYTHON_DEPENDENCY": "false"}
+    return {**trust, **variables("mamba"), **own}
 
 
 def _mamba_home() -> Path:

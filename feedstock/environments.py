@@ -108,7 +108,7 @@ class Installer:
         command: Command = [toolchain.tool("micromamba"), verb, "--yes"]
         command += ["--prefix", prefix, "--platform", self.config.platform]
         command += ["--channel", self.channel.as_uri()] if self.channel else []
-        command += toolchain.CONDA_FORGE
+        command += [*toolchain.CONDA_FORGE, "--strict-channel-priority"]
         command += ["--repodata-ttl", INDEX_TTL, *([] if self.compile else ["--no-pyc"])]
         variables = {**_variables(self.config.platform), **more}
         self.log.run("Installing", [*command, *arguments], variables, retry_offline=True)
