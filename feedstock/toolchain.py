@@ -96,15 +96,23 @@ def micromamba() -> Path:
     (pinned,) = locks.pinned("micromamba", MICROMAMBA, host_platform())
 
     def make(log: Log) -> None:
-        for name in ("micromamba", "mamba", "conda"):
-            found = shutil.which(name) or os.environ.get(f"{name.upper()}_EXE")
-            if found and Path(found).exists():
-                # Older clients cannot select by hash, so it is checked afterwards.
-                _create(Path(found), prefix, [pinned.partition("[")[0]], log)
-                return locks.verify(prefix, [pinned])
-        _fetch_with_rattler(prefix, pinned, log)
+        # The one form that every client reads. It has no hash, so that is checked afterwards.
+        spec = pinned.partition("[")[0].replace("=", " ")
+        if client := _users_client():
+            _create(client, prefix, [spec], log)
+        else:
+            _fetch_with_rattler(prefix, spec, log)
+        locks.verify(prefix, [pinned])
 
     return _made_once("micromamba", prefix, make) / "bin" / "micromamba"
+
+
+def _users_client() -> Path | None:
+    for name in ("micromamba", "mamba", "conda"):
+        found = shutil.which(name) or os.environ.get(f"{name.upper()}_EXE")
+        if found and Path(found).exists():
+            return Path(found)
+    return None
 
 
 def _fetch_with_rattler(prefix: Path, spec: str, log: Log) -> None:
