@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +26,11 @@ class Target:
 
     @property
     def channel(self) -> Path:
-        return self.prefix / CHANNEL
+        if " " not in str(self.prefix):
+            return self.prefix / CHANNEL
+        # micromamba reads no channel whose path has a space, so the prefix gets a link.
+        data = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share").expanduser()
+        return data / "ray-feedstock" / hashlib.sha256(bytes(self.prefix)).hexdigest()[:8] / CHANNEL
 
 
 def installed(prefix: Path, name: str) -> str | None:
@@ -61,14 +66,20 @@ def choose(prefix: Path, flavour: str | None, configs: list[Config]) -> Target:
             f"{prefix} has Python {python_in(prefix)}, not {config.python}. "
             "Drop --python, or give --install another folder."
         )
-    return Target(prefix, wanted)
+    target = Target(prefix, wanted)
+    if " " in str(target.channel):
+        raise FeedstockError(
+            f"micromamba cannot read a channel in '{target.channel}', because the path has a "
+            "space. Give --install a folder without one."
+        )
+    return target
 
 
 def _require_ours_or_empty(prefix: Path) -> None:
     way_out = "Give --install a new or empty folder."
     if prefix.exists() and not prefix.is_dir():
         raise FeedstockError(f"{prefix} is a file. {way_out}")
-    if prefix.exists() and any(prefix.iterdir()) and not (prefix / CHANNEL).is_dir():
+    if prefix.exists() and any(prefix.iterdir()) and not os.path.lexists(prefix / CHANNEL):
         raise FeedstockError(f"{prefix} holds files that --install did not put there. {way_out}")
     nearest = next(folder for folder in (prefix, *prefix.parents) if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):

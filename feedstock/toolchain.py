@@ -97,7 +97,8 @@ def micromamba() -> Path:
 
     def make(log: Log) -> None:
         # The one form that every client reads. It has no hash, so that is checked afterwards.
-        spec = pinned.partition("[")[0].replace("=", " ")
+        name, version, *build = pinned.partition("[")[0].split("=")
+        spec = " ".join([name, f"=={version}", *build])
         if client := _users_client():
             _create(client, prefix, [spec], log)
         else:

@@ -48,7 +48,8 @@ class User:
             if not re.match("python|.*conda$|.*mamba$", program.name):
                 (programs / program.name).symlink_to(program)
         variables = user_variables(HOME=str(self.home), PATH=str(programs))
-        variables.pop("RAY_FEEDSTOCK_CACHE")
+        for name in ("RAY_FEEDSTOCK_CACHE", "XDG_DATA_HOME"):
+            variables.pop(name, None)
         self.variables = {**variables, "PIP_REQUIRE_VIRTUALENV": "1"}
 
     def types(self, start, *more, under=()):
@@ -86,7 +87,13 @@ def test_one_command_builds_tests_and_installs(user, installed, defaults_channel
     assert "".join(dict.fromkeys(steps)) == "1234567"
     assert installed.index("--no-test skips them") < installed.index("Running conda-build")
     assert defaults_channel[1] == []
-    assert {p.name for p in user.home.iterdir()} == {".cache", ".condarc", ".config", ".pip"}
+    assert {p.name for p in user.home.iterdir()} == {
+        ".cache",
+        ".condarc",
+        ".config",
+        ".local",
+        ".pip",
+    }
     assert not list(user.home.glob(".cache/ray-feedstock/envs/*/bin/mypy"))
     (log,) = user.clone.glob("build_artifacts/logs/*.log")
     assert "\n+++ b/ray/tune/tuner.py\n" in log.read_text()
@@ -114,7 +121,7 @@ def test_the_environment_needs_no_clone_and_no_cache(user, installed):
 
     export = [toolchain.tool("conda"), "env", "export", "--from-history"]
     exported = yaml.safe_load(run(*export, env=variables).stdout)
-    assert exported["channels"][0].endswith("/rllib/ray-channel")
+    assert exported["channels"][0].endswith("/ray-channel")
     assert exported["channels"][1] == "conda-forge"
     assert "ray-rllib-torch" in exported["dependencies"]
 
