@@ -10,7 +10,7 @@ import yaml
 from . import RECIPE, channel
 from .configs import Config
 from .environments import Installer
-from .install_target import CHANNEL, Target, installed
+from .install_target import Target, installed
 from .packages import Package
 from .process import Command, Log
 
@@ -20,9 +20,6 @@ ROOM_TO_INSTALL = 3 << 30
 def install(target: Target, packages: list[Package], config: Config, log: Log) -> None:
     prefix = target.prefix
     target.channel.mkdir(parents=True, exist_ok=True)
-    prefix.mkdir(parents=True, exist_ok=True)
-    if not (prefix / CHANNEL).exists():
-        (prefix / CHANNEL).symlink_to(target.channel)
     updating = installed(prefix, target.package)
     channel.require_space(prefix, 0 if updating else ROOM_TO_INSTALL)
     channel.publish([package.archive for package in packages], target.channel, config.platform)

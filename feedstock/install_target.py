@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,11 +25,7 @@ class Target:
 
     @property
     def channel(self) -> Path:
-        if " " not in str(self.prefix):
-            return self.prefix / CHANNEL
-        # micromamba reads no channel whose path has a space, so the prefix gets a link.
-        data = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share").expanduser()
-        return data / "ray-feedstock" / hashlib.sha256(bytes(self.prefix)).hexdigest()[:8] / CHANNEL
+        return self.prefix / CHANNEL
 
 
 def installed(prefix: Path, name: str) -> str | None:
@@ -66,20 +61,19 @@ def choose(prefix: Path, flavour: str | None, configs: list[Config]) -> Target:
             f"{prefix} has Python {python_in(prefix)}, not {config.python}. "
             "Drop --python, or give --install another folder."
         )
-    target = Target(prefix, wanted)
-    if " " in str(target.channel):
-        raise FeedstockError(
-            f"micromamba cannot read a channel in '{target.channel}', because the path has a "
-            "space. Give --install a folder without one."
-        )
-    return target
+    return Target(prefix, wanted)
 
 
 def _require_ours_or_empty(prefix: Path) -> None:
+    if any(character.isspace() for character in str(prefix)):
+        raise FeedstockError(
+            f"A conda environment's commands do not start in '{prefix}', because the path has "
+            "a space. Give --install a folder without one, such as ~/rllib."
+        )
     way_out = "Give --install a new or empty folder."
     if prefix.exists() and not prefix.is_dir():
         raise FeedstockError(f"{prefix} is a file. {way_out}")
-    if prefix.exists() and any(prefix.iterdir()) and not os.path.lexists(prefix / CHANNEL):
+    if prefix.exists() and any(prefix.iterdir()) and not (prefix / CHANNEL).is_dir():
         raise FeedstockError(f"{prefix} holds files that --install did not put there. {way_out}")
     nearest = next(folder for folder in (prefix, *prefix.parents) if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):

@@ -30,7 +30,7 @@ README = (ROOT / "README.md").read_text()
 
 class User:
     def __init__(self, folder, refusing_channel):
-        self.clone, self.home = copy_of_the_project(folder / "my clone"), folder / "home"
+        self.clone, self.home = copy_of_the_project(folder / "clone"), folder / "home"
         self.prefix = self.clone / "rllib"
         for file in (file for file in self.clone.rglob("*") if file.suffix in (".sh", ".patch")):
             file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
@@ -48,8 +48,7 @@ class User:
             if not re.match("python|.*conda$|.*mamba$", program.name):
                 (programs / program.name).symlink_to(program)
         variables = user_variables(HOME=str(self.home), PATH=str(programs))
-        for name in ("RAY_FEEDSTOCK_CACHE", "XDG_DATA_HOME"):
-            variables.pop(name, None)
+        variables.pop("RAY_FEEDSTOCK_CACHE")
         self.variables = {**variables, "PIP_REQUIRE_VIRTUALENV": "1"}
 
     def types(self, start, *more, under=()):
@@ -87,13 +86,7 @@ def test_one_command_builds_tests_and_installs(user, installed, defaults_channel
     assert "".join(dict.fromkeys(steps)) == "1234567"
     assert installed.index("--no-test skips them") < installed.index("Running conda-build")
     assert defaults_channel[1] == []
-    assert {p.name for p in user.home.iterdir()} == {
-        ".cache",
-        ".condarc",
-        ".config",
-        ".local",
-        ".pip",
-    }
+    assert {p.name for p in user.home.iterdir()} == {".cache", ".condarc", ".config", ".pip"}
     assert not list(user.home.glob(".cache/ray-feedstock/envs/*/bin/mypy"))
     (log,) = user.clone.glob("build_artifacts/logs/*.log")
     assert "\n+++ b/ray/tune/tuner.py\n" in log.read_text()
@@ -121,7 +114,7 @@ def test_the_environment_needs_no_clone_and_no_cache(user, installed):
 
     export = [toolchain.tool("conda"), "env", "export", "--from-history"]
     exported = yaml.safe_load(run(*export, env=variables).stdout)
-    assert exported["channels"][0].endswith("/ray-channel")
+    assert exported["channels"][0].endswith("/rllib/ray-channel")
     assert exported["channels"][1] == "conda-forge"
     assert "ray-rllib-torch" in exported["dependencies"]
 

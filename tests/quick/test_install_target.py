@@ -26,6 +26,7 @@ def ours(tmp_path):
     [
         (["--install", "new", FOREIGN], "drop --install to build a channel"),
         (["--install", "."], "holds files that --install did not put there"),
+        (["--install", "new/my env"], "has a space"),
         (["--install", "notes.txt"], "is a file"),
         (["--install", "notes.txt/env"], "is not a folder"),
         (["--install", "new", "--python", "all"], "has one Python"),
