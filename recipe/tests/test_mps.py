@@ -9,6 +9,8 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import ray.train.torch
+import torch
 import tree
 from ray import tune
 from ray.rllib.algorithms.appo import APPOConfig
@@ -154,6 +156,36 @@ def test_float64_exploration_noise():
             policy.set_state(policy.get_state())
             train_until_weights_move(algorithm)
             assert trained_devices(algorithm) == {"mps"}
+
+
+def test_a_seed():
+    impala, _ = asynchronous()
+    try:
+        for config in (on_gpu(ppo()), on_gpu(impala), old_stack_on_gpu(replaying(DQNConfig()))):
+            trains_on("mps", config.debugging(seed=1))
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def test_ray_train(tmp_path):
+    def fit_a_line():
+        model = ray.train.torch.prepare_model(torch.nn.Linear(1, 1, bias=False))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.25)
+        rows = torch.utils.data.TensorDataset(torch.ones(40, 1), torch.full((40, 1), 3.0))
+        for x, y in ray.train.torch.prepare_data_loader(torch.utils.data.DataLoader(rows, 2)):
+            optimizer.zero_grad()
+            (model(x) - y).square().mean().backward()
+            optimizer.step()
+        assert (x.device.type, model.weight.device.type) == ("mps", "mps")
+        (tmp_path / "slope").write_text(str(model.weight.item()))
+
+    start_ray()
+    ray.train.torch.TorchTrainer(
+        fit_a_line,
+        scaling_config=ray.train.ScalingConfig(num_workers=1, use_gpu=True),
+        run_config=ray.train.RunConfig(storage_path=str(tmp_path)),
+    ).fit()
+    assert float((tmp_path / "slope").read_text()) == pytest.approx(3, abs=1e-3)
 
 
 def test_impala_and_appo_local_learner():

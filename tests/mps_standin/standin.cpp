@@ -3,10 +3,12 @@
 // Tensors really are on `mps:0`, so autograd, pickling and `.numpy()` follow PyTorch's
 // own rules. Their memory is the host's and the CPU does the arithmetic, so this shows
 // nothing of Metal's numerics or speed. Like the real device it refuses float64 and
-// mixed devices, and it aborts when two threads are inside at once.
+// mixed devices, and it aborts when two threads are inside at once. Like that of
+// PyTorch 2.13 and later, it cannot add floats at an index deterministically.
 // MPS_STANDIN_LACKS names one operator that it pretends not to have.
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/detail/MPSHooksInterface.h>
 #include <ATen/native/CPUFallback.h>
@@ -162,13 +164,24 @@ void refuse_mixed_devices(const std::string& name, c10::ArrayRef<c10::IValue> ar
   }
 }
 
+// Raises in PyTorch's strict deterministic mode, and warns under `warn_only`.
+void alert_if_not_deterministic(const std::string& name, c10::ArrayRef<c10::IValue> arguments) {
+  const bool adds = name.starts_with("aten::scatter_add") ||
+                    (name.find("index_put") != std::string::npos && arguments[3].toBool());
+  if (adds && arguments[0].toTensor().is_floating_point()) {
+    at::globalContext().alertNotDeterministic(name + " on the MPS stand-in");
+  }
+}
+
 void compute_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const InDevice inside;
   const auto name = c10::toString(op.schema().operator_name());
   const char* lacking = std::getenv("MPS_STANDIN_LACKS");
   TORCH_CHECK_NOT_IMPLEMENTED(!lacking || op.schema().name() != lacking, "The operator '",
                               name, "' is not currently implemented for the MPS device.");
-  refuse_mixed_devices(name, torch::jit::last(*stack, op.schema().arguments().size()));
+  const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
+  refuse_mixed_devices(name, arguments);
+  alert_if_not_deterministic(name, arguments);
   at::native::cpu_fallback(op, stack, /*error_on_views=*/true);
 }
 

@@ -34,6 +34,16 @@ def test_the_stand_in_is_as_strict_as_the_device():
         tensor + torch.ones(2)
     with raises("Tensor.cpu"):
         tensor.numpy()
+    index = torch.zeros(2, dtype=torch.int64, device="mps")
+    torch.use_deterministic_algorithms(True)
+    try:
+        with raises("scatter_add.* does not have a deterministic implementation"):
+            tensor.scatter_add(0, index, tensor)
+        with raises("index_put.* does not have a deterministic implementation"):
+            tensor.index_put((index,), tensor, accumulate=True)
+        assert index.scatter_add(0, index, index + 1).tolist() == [2, 0]
+    finally:
+        torch.use_deterministic_algorithms(False)
     run = subprocess.run([sys.executable, "-c", TWO_THREADS], capture_output=True, text=True)
     assert run.returncode != 0
     assert "two threads are in the device" in run.stderr
@@ -48,6 +58,35 @@ def test_a_mac_without_mps_is_told_why():
                 with raises(advice):
                     config.build_algo()
             ppo().validate()
+
+
+def test_a_gpu_that_ray_does_not_count_is_met_with_advice(tmp_path):
+    (tmp_path / "system_profiler").write_text("#!/bin/sh\n")
+    (tmp_path / "system_profiler").chmod(0o755)
+    run_python(
+        r"""
+        import ray
+        from test_mps import on_gpu, ppo, trains_on
+        from training import raises
+
+        # Here RLlib itself starts Ray, and the env runner would stay pending.
+        with raises(r"ray.init\(num_gpus=1\)"):
+            ppo().env_runners(num_env_runners=1, num_gpus_per_env_runner=1).build_algo()
+        with raises(r"ray.init\(num_gpus=1\)"):
+            on_gpu(ppo()).validate()
+        ray.shutdown()
+        ray.init(num_gpus=1, include_dashboard=False)
+        trains_on("mps", on_gpu(ppo()))
+        """,
+        PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}",
+    )
+
+
+def test_ray_train_refuses_several_workers_on_the_gpu():
+    from ray.train.torch.config import _setup_torch_process_group
+
+    with raises("Set num_workers=1"):
+        _setup_torch_process_group("nccl", world_rank=0, world_size=2, init_method="env://")
 
 
 @pytest.mark.slow

@@ -64,6 +64,12 @@ def validate(config: Any) -> None:
             "evaluation_parallel_to_training would use the Apple GPU from two threads. "
             "Set it to False, or on the new API stack set num_learners=1."
         )
+    if not available:
+        config._value_error(
+            f"The config has {asked}, but Ray counts no GPU on this Mac. If it has one, "
+            "start Ray with `ray.init(num_gpus=1)` or `ray start --num-gpus=1`. "
+            "Otherwise ask for no GPU."
+        )
     total = sum(gpus * count for _, gpus, count in requests)
     if total > available + 1e-6 or any(gpus > 1 for _, gpus, _ in requests):
         config._value_error(

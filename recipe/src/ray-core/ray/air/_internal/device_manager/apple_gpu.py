@@ -18,3 +18,15 @@ class MPSTorchDeviceManager(CPUTorchDeviceManager):
 
     def set_device(self, device: torch.device) -> None:
         """There is only one, so there is nothing to select."""
+
+
+def usable_backend(backend: str, world_size: int) -> str:
+    """Gloo in place of NCCL, which is Ray Train's choice for any GPU and which no Mac has."""
+    if backend != "nccl" or not torch.backends.mps.is_available():
+        return backend
+    if world_size > 1:
+        raise ValueError(
+            f"{world_size} workers cannot train together on an Apple GPU, which has no "
+            "collective operations. Set num_workers=1, or use_gpu=False."
+        )
+    return "gloo"
