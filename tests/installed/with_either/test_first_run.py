@@ -1,0 +1,51 @@
+"""The README's example prints its results, and no false alarm."""
+
+import re
+import shutil
+
+from common import ROOT, run_python
+
+EXAMPLE = re.search(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())[1]
+# What Ray says as it starts, and on a busy machine, is true.
+NEWS = "Generated new authentication token|Started a local Ray instance|Trainable.setup took"
+# isolated.py's private file systems, and a small machine, earn these.
+NEWS += "|object store is using|/dev/shm"
+
+
+def test_the_readme_example_raises_no_alarm():
+    lines = [line for line in run_python(EXAMPLE).splitlines() if not re.search(NEWS, line)]
+    if shutil.which("nvidia-smi"):
+        lines = [line for line in lines if "gputil" not in line]
+    results = [line for line in lines if re.fullmatch(r"[\d.]+", line)]
+    assert lines == results, "\n".join(lines)
+    assert len(results) == 2
+
+
+def test_the_users_own_code_still_earns_its_warnings(tmp_path):
+    (tmp_path / "nvidia-smi").touch(mode=0o755)
+    output = run_python(
+        f"""
+        import os, ray, sys
+        from ray.rllib.algorithms.ppo import PPOConfig
+        from ray.rllib.core.rl_module.rl_module import RLModuleConfig
+        from training import start_ray
+
+        start_ray()
+        os.environ["PATH"] += os.pathsep + {str(tmp_path)!r}
+        sys.modules["GPUtil"] = None
+        PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=0).build()
+        print("The user's calls:", flush=True)
+        RLModuleConfig()
+
+        @ray.remote(max_restarts=1)
+        class Fragile:
+            def __init__(self, argument): ...
+
+        ray.get(Fragile.remote(ray.put(1)).__ray_ready__.remote())
+        """
+    )
+    building, _, own = output.partition("The user's calls:")
+    assert "`build` has been deprecated" in building
+    assert "Install gputil" in building
+    assert "RLModuleConfig object])` has been deprecated" in own
+    assert re.search("'Fragile'.* has constructor arguments in the object store", own)
