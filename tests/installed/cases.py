@@ -48,7 +48,8 @@ class Case(NamedTuple):
         module = importlib.import_module(f"ray.rllib.algorithms.{self.algorithm.lower()}")
         config = getattr(module, f"{self.algorithm}Config")().framework(self.mode)
         config.environment(Team if self.team else Robot, env_config=self.env_config)
-        config.env_runners(num_env_runners=int(self.remote)).debugging(seed=1)
+        config.env_runners(num_env_runners=int(self.remote))
+        config.debugging(seed=1, log_sys_usage=False)  # Stopping that monitor takes up to 0.7 s.
         if self.team:
             config.multi_agent(policies=set(TEAM), policy_mapping_fn=lambda agent, *_, **__: agent)
         return config.reporting(min_time_s_per_iteration=0)

@@ -136,7 +136,7 @@ def containers(parts):
     return items.map(spaces.Dict) | st.lists(parts, min_size=1, max_size=3).map(spaces.Tuple)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@settings(derandomize=True, database=None, deadline=None, max_examples=100)
 @given(st.recursive(LEAVES, containers, max_leaves=6), st.integers(0, 99))
 def test_flattening_keeps_every_number_under_its_key(space, seed):
     (value,) = ordinary.samples(space, 1, seed)

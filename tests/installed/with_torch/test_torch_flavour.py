@@ -1,20 +1,19 @@
 """Run in an environment with ray-rllib-torch, never activated."""
 
+import ast
 import os
+import re
 import tempfile
-from pathlib import Path
 
 import aggregators
-import gymnasium as gym
+import new_stack
 import pytest
+from cases import Case
 from common import (
     OFFLINE,
     OLD_STACK,
     ROOT,
-    algorithm_table,
-    config_for,
     other_framework_is_never_imported,
-    random_episodes,
     run_python,
     weights_move,
 )
@@ -22,7 +21,7 @@ from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
-from training import built, raises, start_ray, train_until
+from training import built, raises, train_until
 
 
 @pytest.mark.slow
@@ -34,52 +33,53 @@ def test_ppo_learns():
         train_until(algorithm, 100, iterations=20)
 
 
-def as_parquet(environment):
-    import ray
-
-    start_ray()
-    rows = [
-        {"eps_id": str(number), **{name: column[step] for name, column in episode.items()}}
-        for number, episode in enumerate(random_episodes(environment, count=5))
-        for step in range(len(episode["obs"]))
-    ]
-    folder = tempfile.mkdtemp(dir=Path.home())
-    ray.data.from_items(rows, override_num_blocks=1).write_parquet(folder)
-    return folder
-
-
-def small_config(name):
-    config = config_for(name, with_data=False).env_runners(num_env_runners=0)
-    config.learners(num_learners=0).reporting(min_time_s_per_iteration=0)
-    if name == "DreamerV3":
-        return config.training(model_size="XS", batch_size_B=2, batch_length_T=8, training_ratio=16)
-    if name in OFFLINE:
-        env = gym.make(config.env)
-        config.environment(observation_space=env.observation_space, action_space=env.action_space)
-        config.offline_data(
-            input_=as_parquet(config.env),
-            dataset_num_iters_per_learner=2,
-            map_batches_kwargs={"concurrency": 1},
-        )
-    if name == "CQL":
-        config.training(lr=None)  # Upstream's default is the old API stack's.
-    if name in ("DQN", "SAC", "TQC"):
-        config.training(num_steps_sampled_before_learning_starts=64)
-        config.reporting(min_sample_timesteps_per_iteration=16)
-    return config.training(train_batch_size_per_learner=200 if name[-3:] == "PPO" else 64)
+@pytest.mark.parametrize("name", sorted(OFFLINE))
+def test_offline_algorithms_train_through_ray_data(name):
+    """test_promise.py reads its recordings without Ray Data, and evaluates in an environment."""
+    case = Case(name, "torch", "dict" if name == "BC" else "float32", "float32")
+    config = new_stack.config(case).evaluation(evaluation_interval=None)
+    config.environment(observation_space=case.observation_space, action_space=case.action_space)
+    config.offline_data(
+        offline_data_class=None,
+        dataset_num_iters_per_learner=1 if name == "CQL" else 2,
+        input_read_method_kwargs={"override_num_blocks": 1},
+        map_batches_kwargs={"concurrency": 1},
+    )
+    weights_move(config)
 
 
-def test_online_algorithms_match_the_table():
-    table = algorithm_table("ray-rllib-torch")
-    assert all(table.values())
-    for name in table.keys() - OFFLINE:
-        weights_move(small_config(name))
+def test_aggregator_actors_are_refused_where_unused():
+    for config in (PPOConfig(), DQNConfig(), SACConfig()):
+        with raises("Only APPO and IMPALA.*num_aggregator_actors_per_learner=0"):
+            config.learners(num_aggregator_actors_per_learner=1).validate()
 
 
-@pytest.mark.slow
-def test_offline_algorithms_match_the_table():
-    for name in algorithm_table("ray-rllib-torch").keys() & OFFLINE:
-        weights_move(small_config(name))
+def test_unflattened_observations_are_refused_with_the_connector():
+    cases = [Case("PPO", "torch", name) for name in ("dict", "tuple", "discrete", "scalar")]
+    cases += [Case("DQN", "torch", "multibinary"), Case("DreamerV3", "torch", "dict")]
+    cases += [Case("PPO", "torch", "dict", team=True, remote=True)]
+    for case in cases:
+        config = case.base_config()
+        with raises(r"env_to_module_connector=lambda \*_: FlattenObservations"), built(config):
+            pass
+
+
+def test_an_unfit_replay_buffer_is_refused_with_one_that_trains():
+    for case in (Case("DQN", "torch", lstm=True), Case("SAC", "torch", team=True)):
+        config = new_stack.config(case)
+        config.replay_buffer_config = type(config)().replay_buffer_config
+        with raises("replay_buffer_config=") as refusal:
+            config.validate()
+        advice = re.search(r"replay_buffer_config=(\{.*\})", str(refusal.value))[1]
+        weights_move(config.training(replay_buffer_config=ast.literal_eval(advice)))
+
+
+def test_methods_of_the_old_api_stack_name_their_successors(tmp_path):
+    with built(new_stack.config(Case("PPO", "torch"))) as algorithm:
+        with raises(r"get_module\(\).forward_inference"):
+            algorithm.compute_single_action([2.0, 3.0, 4.0])
+        with raises("rllib-export"):
+            algorithm.export_policy_model(str(tmp_path))
 
 
 def test_old_stack_replay():

@@ -1,0 +1,98 @@
+"""What test_promise.py leaves open about checkpoints: going back, and other versions."""
+
+import json
+import os
+import subprocess
+import sys
+from unittest import mock
+
+import new_stack
+import numpy as np
+import pytest
+import released_torch
+import torch
+from cases import Case
+from common import run_python
+from ray.rllib.core.rl_module.rl_module import RLModule
+from training import built
+
+MODULE = "learner_group/learner/rl_module/default_policy"
+
+
+@pytest.mark.parametrize("name", released_torch.KEPT)
+def test_released_checkpoints_open_whole_and_resume(name):
+    released_torch.assert_opens_whole_and_resumes(released_torch.FOLDER, name)
+
+
+@pytest.mark.skipif("RELEASED_PYTHON" not in os.environ, reason="RELEASED_PYTHON is not set")
+def test_a_released_checkpoint_of_the_old_api_stack_opens_whole_and_resumes(tmp_path):
+    code = "import released_torch, sys; released_torch.write(sys.argv[1], 'ppo_old_stack')"
+    subprocess.run([os.environ["RELEASED_PYTHON"], "-B", "-c", code, tmp_path], check=True)
+    released_torch.assert_opens_whole_and_resumes(tmp_path, "ppo_old_stack")
+
+
+def test_sac_keeps_its_temperature(tmp_path):
+    def log_alpha(algorithm):
+        return new_stack.learner_of(algorithm).curr_log_alpha["default_policy"].item()
+
+    config = released_torch.configs()["sac"]
+    with built(config) as original, built(config) as restored:
+        original.train()
+        assert log_alpha(original) != log_alpha(restored)
+        restored.restore_from_path(original.save_to_path(tmp_path))
+        assert log_alpha(restored) == log_alpha(original), "The temperature was lost"
+
+
+def test_going_back_to_a_checkpoint_reaches_the_env_runners(tmp_path):
+    def acting_weights():
+        return algorithm.env_runner_group.foreach_env_runner(
+            lambda runner: next(runner.module.pi.parameters()).tolist()
+        )
+
+    with built(new_stack.config(Case("PPO", "torch", remote=True))) as algorithm:
+        algorithm.train()
+        algorithm.save_to_path(tmp_path)
+        saved = acting_weights()
+        for path, component in (
+            (tmp_path, {}),
+            (tmp_path / MODULE, {"component": MODULE}),
+        ):
+            algorithm.train()
+            assert acting_weights() != saved
+            algorithm.restore_from_path(path, **component)
+            np.testing.assert_array_equal(acting_weights(), saved)
+
+
+def test_a_checkpoint_opens_without_the_modules_of_numpy_2():
+    """Hides one module that NumPy 1.26 lacks. The next test uses the real thing."""
+    with mock.patch.dict(sys.modules, {"numpy._core.numeric": None}):
+        module = RLModule.from_checkpoint(released_torch.FOLDER / "sac" / MODULE)
+    output = module.forward_inference({"obs": torch.tensor([[0.6, 0.8, -2]])})
+    expected = json.loads((released_torch.FOLDER / "sac.json").read_text())["output"]
+    np.testing.assert_allclose(output["action_dist_inputs"].detach()[0], expected, rtol=1e-5)
+
+
+@pytest.mark.skipif("NUMPY_1" not in os.environ, reason="NUMPY_1 names no folder with NumPy 1.26")
+def test_checkpoints_of_numpy_2_open_with_numpy_1(tmp_path):
+    config = released_torch.configs()["sac"]
+    with built(config) as algorithm:
+        algorithm.train()
+        # A space that was sampled holds a random generator.
+        space = new_stack.learner_of(algorithm).module["default_policy"].action_space
+        space.sample()
+        algorithm.save_to_path(tmp_path)
+    released_torch.write(tmp_path, "ppo_old_stack")
+    run_python(
+        f"""
+        import numpy as np, released_torch
+        from ray.rllib.core.rl_module.rl_module import RLModule
+
+        assert np.__version__.startswith("1.26")
+        module = RLModule.from_checkpoint({str(tmp_path / MODULE)!r})
+        assert module.action_space.sample().tolist() == {space.sample().tolist()}
+        for name in released_torch.KEPT:
+            released_torch.assert_opens_whole_and_resumes(released_torch.FOLDER, name)
+        released_torch.assert_opens_whole_and_resumes({str(tmp_path)!r}, "ppo_old_stack")
+        """,
+        PYTHONPATH=os.pathsep.join([os.environ["NUMPY_1"], os.environ["PYTHONPATH"]]),
+    )
