@@ -10,6 +10,7 @@
 # The newest TensorFlow that exports every symbol the Metal plug-in imports.
 {% set tensorflow_version = "2.19.1" %}
 {% set metal_version = "1.2.0" %}
+{% set restated = load_file_data("tensorflow_requirements.toml", from_recipe_dir=True) %}
 
 # A user's own wheel or checkout brings its version. Its origin shows in the
 # build string, so that it is never mistaken for the pinned wheel.
@@ -81,8 +82,12 @@ outputs:
     script: install.sh
     build:
       string: {{ build_string }}
+      # All of the wheel's commands, and the dashboard's front end too, because after
+      # `pip install "ray[serve]"` pip takes Ray itself for complete.
       entry_points:
         - ray = ray.scripts.scripts:main
+        - serve = ray.serve.scripts:cli
+        - tune = ray.tune.cli.scripts:cli
       # build.sh sets the RPATHs itself, before it hashes the files for RECORD.
       # Mach-O files must stay as they are, or their signatures break.
       binary_relocation: false
@@ -135,15 +140,16 @@ outputs:
         - python tests/isolated.py python -m pytest tests/test_core.py
     about:
       summary: Ray's tasks, actors and object store, and all of its Python code
-      license: Apache-2.0
+      license: >-
+        Apache-2.0 AND BSD-2-Clause AND BSD-3-Clause AND BSL-1.0 AND ISC AND MIT AND MPL-2.0
+        AND OpenSSL AND PostgreSQL AND PSF-2.0 AND Zlib
       license_file:
         - licenses/Apache-2.0.txt
         - licenses/NOTICE.txt
+        - licenses/bundled/
         - notices/ray-core/
 
   - name: ray-default
-    files:
-      - {{ site_packages }}/ray/dashboard/client
     build:
       string: {{ build_string }}
       skip: true  # ["RAY_WHEEL_LACKS_DASHBOARD" in environ]
@@ -176,9 +182,7 @@ outputs:
     about:
       summary: Ray's dashboard, job server and cluster launcher
       license: Apache-2.0
-      license_file:
-        - licenses/Apache-2.0.txt
-        - notices/ray-default/
+      license_file: licenses/Apache-2.0.txt
 
   - name: ray-client
     build:
@@ -251,8 +255,6 @@ outputs:
     build:
       string: {{ build_string }}
       skip: true  # ["RAY_WHEEL_LACKS_DASHBOARD" in environ]
-      entry_points:
-        - serve = ray.serve.scripts:cli
     requirements:
       run:
         - {{ pin_subpackage("ray-default", exact=True) }}
@@ -280,8 +282,6 @@ outputs:
   - name: ray-tune
     build:
       string: {{ build_string }}
-      entry_points:
-        - tune = ray.tune.cli.scripts:cli
     requirements:
       run:
         - {{ pin_subpackage("ray-core", exact=True) }}
@@ -337,6 +337,7 @@ outputs:
         - lz4
         - ormsgpack >=1.7.0
         - pillow
+        - psutil
         - scipy
     test:
       requires:
@@ -395,7 +396,7 @@ outputs:
         - numpy >=1.26.0,<2.2.0
         - opt_einsum >=2.3.2
         - packaging
-        - protobuf >=5.26,<7
+        - {{ restated["protobuf"]["requirement"] }}
         - python-flatbuffers >=24.3.25
         - requests >=2.21.0,<3
         - setuptools
@@ -569,8 +570,9 @@ outputs:
       run:
         - {{ pin_subpackage("ray-rllib", exact=True) }}
         - {{ pin_subpackage("ray-tf", exact=True) }}
-        # RLlib's TensorFlow models are written for Keras 2.
-        - tf-keras
+        # RLlib's TensorFlow models are written for Keras 2. From 2.16 on, each tf-keras
+        # asks for the TensorFlow of its own version; 2.15 accepts any.
+        - tf-keras >=2.16
       run_constrained:
         - ray-rllib-torch <0a0
     test:

@@ -11,10 +11,8 @@ MAIN_OUTPUT = {
     "tensorflow-metal": "tensorflow-metal",
 }
 
-MOVED = {
-    "ray/dashboard/client/*": "ray-default",
-    "ray/jars/*": "ray-java",
-}
+# Only what none of Ray's pip extras needs, because pip would never bring it back.
+MOVED = {"ray/jars/*": "ray-java"}
 
 DROPPED = {
     "ray/dashboard/client/*.map": "source maps, used only to debug the dashboard",

@@ -5,28 +5,25 @@ from __future__ import annotations
 import base64
 import csv
 import re
+import tomllib
 from pathlib import Path
 
 from .wheels import sha256
 
-# Requirements of Google's wheel that the package restates (or drops, for None).
-TENSORFLOW_REQUIREMENTS = {
-    # The wheel asks for <6, which cannot be solved beside Ray's pyarrow. A patch
-    # restores the one call that protobuf 6 removed.
-    "protobuf": "protobuf >=5.26,<7",
-    # Used only by a code generator that the wheel does not run.
-    "libclang": None,
-    # Optional support for gs:// paths, which conda-forge does not have.
-    "tensorflow-io-gcs-filesystem": None,
-}
+# For each package, its `reason`, and its new `requirement` unless it is dropped.
+Changes = dict[str, dict[str, str]]
+TENSORFLOW_REQUIREMENTS: Changes = tomllib.loads(
+    (Path(__file__).parents[1] / "tensorflow_requirements.toml").read_text("utf-8")
+)
 
 
-def restate_requirements(dist_info: Path, changes: dict[str, str | None]) -> None:
+def restate_requirements(dist_info: Path, changes: Changes) -> None:
     def restate(line: re.Match[str]) -> str:
         name = line["name"].replace("_", "-")
         if name not in changes:
             return line[0]
-        return f"Requires-Dist: {changes[name]}\n" if changes[name] else ""
+        requirement = changes[name].get("requirement")
+        return f"Requires-Dist: {requirement}\n" if requirement else ""
 
     file = dist_info / "METADATA"
     pattern = r"(?m)^Requires-Dist: (?P<name>[\w.-]+).*\n"
