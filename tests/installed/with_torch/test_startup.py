@@ -1,15 +1,12 @@
 """How Ray starts: slowly, twice, with a dead agent, lean, and without calling out."""
 
-import contextlib
 import os
-import tempfile
-import textwrap
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-from cluster import free_port, node, use_a_token, wait_for
+import pytest
+from cluster import free_port, node, use_a_token
 from common import run_python
+from starting import assert_a_head_node_sends_nothing, in_agents, in_every_process
 from training import raises
 
 RUN_A_TASK = """
@@ -32,20 +29,19 @@ COUNT_API_SERVERS = """
     assert ray_address_to_api_server_url(address) == "http://127.0.0.1:8265"
 """
 
+ON_ONE_CPU = """
+    import os, ray
 
-@contextlib.contextmanager
-def in_every_process(code):
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "sitecustomize.py").write_text(textwrap.dedent(code))
-        yield {"PYTHONPATH": os.pathsep.join([folder, os.environ["PYTHONPATH"]])}
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    ray.init(include_dashboard=False, object_store_memory=100 << 20)
+    counted = ray.cluster_resources()["CPU"]
+    assert counted == 1, f"Ray counts {counted:g} CPUs and may use 1"
 
-
-def in_agents(statement, scripts=("dashboard/agent.py", "agent/main.py")):
-    return in_every_process(f"""
-        import os, sys, time
-        if any(argument.endswith({scripts!r}) for argument in sys.orig_argv):
-            {statement}
-    """)
+    # A container's quota lowers the count, and never raises it.
+    for quota, expected in ((64, 1), (0.5, 0.5)):
+        ray._private.utils._get_docker_cpus = lambda: quota
+        assert ray._private.utils.get_num_cpus(truncate=False) == expected
+"""
 
 
 def test_slow_agents():
@@ -71,32 +67,7 @@ def test_a_stuck_agent_names_the_time_limit():
 
 
 def test_quiet_network():
-    use_a_token()
-    (Path.home() / "ray_bootstrap_config.yaml").rename(Path.home() / "aside")
-    calls = Path.home() / "calls"
-    calls.touch()
-    # Every HTTP request is noted and refused inside its process, so none is sent.
-    intercept = f"""
-        import http.client
-
-        def refuse(connection, method, url, *_, **__):
-            with open({str(calls)!r}, "a") as file:
-                print(method, connection.host, url, file=file)
-            raise ConnectionRefusedError
-
-        http.client.HTTPConnection.putrequest = refuse
-    """
-    temp = tempfile.mkdtemp(dir=Path.home())
-    log = Path(temp, "session_latest/logs/dashboard.log")
-    options = ("--head", f"--port={free_port()}", f"--temp-dir={temp}")
-    try:
-        with in_every_process(intercept) as variables, node(*options, **variables):
-            if log.exists():  # Ours starts that server only with ray-default.
-                wait_for(lambda: "reporting is disabled" in log.read_text(), 120)
-            time.sleep(2)  # Stock Ray sends its report right after that line.
-    finally:
-        (Path.home() / "aside").rename(Path.home() / "ray_bootstrap_config.yaml")
-    assert not calls.read_text(), f"Ray tried to send:\n{calls.read_text()}"
+    assert_a_head_node_sends_nothing()
 
 
 def test_no_idle_api_server():
@@ -109,3 +80,9 @@ def test_no_idle_api_server():
             node("--head", f"--port={port}", RAY_USAGE_STATS_ENABLED=usage_stats, **path) as head,
         ):
             run_python(COUNT_API_SERVERS, f"127.0.0.1:{port}", str(head.pid), str(servers))
+
+
+def test_counts_the_cpus_that_it_may_use():
+    if os.cpu_count() == 1:
+        pytest.skip("This machine has one CPU, so there is none to take away")
+    run_python(ON_ONE_CPU)
