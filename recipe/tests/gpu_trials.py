@@ -32,7 +32,12 @@ def on_metal():
         return tf.matmul(MATRIX, MATRIX).numpy()
 
 
-if __name__ == "__main__":
-    product = {"mps": on_mps, "metal": on_metal}[sys.argv[1]]()
+def complaint(gpu):
+    product = {"mps": on_mps, "metal": on_metal}[gpu]()
     if not np.allclose(product, MATRIX @ MATRIX, atol=1e-2):
-        sys.exit("its matrix product differs from the CPU's")
+        return "its matrix product differs from the CPU's"
+    return None
+
+
+if __name__ == "__main__":
+    sys.exit(complaint(sys.argv[1]))

@@ -2,6 +2,9 @@
 
 MPS_STANDIN_LIBRARY is the compiled standin.cpp. Ray's own detection runs for real,
 against bin/system_profiler.
+
+For a virtual Mac, set MPS_STANDIN_UNLISTED=1, so that Ray counts no GPU, and
+MPS_STANDIN_FAULT to `allocation` or `arithmetic`.
 """
 
 import ctypes
@@ -17,6 +20,24 @@ def add_device(torch):
     torch._C._mps_is_in_bad_fork = lambda: False
     torch._C._mps_deviceSynchronize = lambda: None
     torch._C._mps_get_default_generator = lambda: torch.default_generator
+    if fault := os.environ.get("MPS_STANDIN_FAULT"):
+        {"allocation": fail_to_allocate, "arithmetic": multiply_wrongly}[fault](torch.Tensor)
+
+
+def fail_to_allocate(tensor_class):
+    move = tensor_class.to
+
+    def to(tensor, *arguments, **options):
+        moved = move(tensor, *arguments, **options)
+        if moved.is_mps:
+            raise RuntimeError("MPS backend out of memory (MPS allocated: 0 bytes)")
+        return moved
+
+    tensor_class.to = to
+
+
+def multiply_wrongly(tensor_class):
+    tensor_class.__matmul__ = lambda a, b: a.matmul(b) * (0 if a.is_mps else 1)
 
 
 def be_a_mac(module):

@@ -6,7 +6,7 @@ import signal
 import sys
 from dataclasses import asdict
 
-from . import Check, installation, machine, runtime
+from . import Check, installation, machine, runtime, settings
 
 
 def main() -> int:
@@ -35,7 +35,7 @@ def main() -> int:
                 print(f"{'':26}Fix: {check.fix}")
 
     try:
-        add(machine.checks() + installation.checks())
+        add(machine.checks() + installation.checks() + settings.checks())
         add(runtime.checks(installation.framework_in_use(), options.timeout))
     except OSError as error:
         add([Check("ray_start", "failed", str(error), "Make /tmp writable, with some room.")])

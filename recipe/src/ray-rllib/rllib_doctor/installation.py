@@ -6,24 +6,63 @@ import importlib.metadata
 import importlib.util
 import json
 import os
+import shlex
 import sys
 from pathlib import Path
+from typing import Any
 
 from . import Check
 
 MODULES = {"torch": "torch", "tf": "tensorflow"}
+CONDA_PACKAGES = {"torch": "pytorch", "tf": "tensorflow"}
 INSTALL_A_FLAVOUR = "Run `conda install ray-rllib-torch`, or `conda install ray-rllib-tf`."
+
+# The files that ray/rllib/utils/flavour.py goes by. They outlast `pip uninstall ray`.
+MARKERS = Path(__file__).parents[1] / "ray" / "rllib" / "_flavours"
+
+
+def conda_record(name: str) -> dict[str, Any]:
+    """What conda noted about an installed package; empty if it did not install it."""
+    for file in Path(sys.prefix, "conda-meta").glob(f"{name}-*.json"):
+        if file.name.rsplit("-", 2)[0] == name:
+            return dict(json.loads(file.read_text()))
+    return {}
 
 
 def conda_build(name: str) -> str | None:
     """The installed conda package's version and build string."""
-    for file in Path(sys.prefix, "conda-meta").glob(f"{name}-[0-9]*.json"):
-        return "{version} {build}".format(**json.loads(file.read_text()))
-    return None
+    record = conda_record(name)
+    return "{version} {build}".format(**record) if record else None
 
 
 def installed_flavour() -> str | None:
-    return next((name for name in MODULES if conda_build(f"ray-rllib-{name}")), None)
+    marked = [name for name in MODULES if (MARKERS / name).exists()]
+    return marked[0] if len(marked) == 1 else None
+
+
+def from_pip() -> list[str]:
+    """The distributions that conda did not install."""
+    others = (d for d in importlib.metadata.distributions() if _installer(d) in ("pip", "uv"))
+    return sorted({distribution.name for distribution in others})
+
+
+def _installer(distribution: importlib.metadata.Distribution) -> str:
+    return (distribution.read_text("INSTALLER") or "another tool").strip()
+
+
+def removal(framework: str) -> str:
+    """How to take the framework that Python finds away, in the way that it came."""
+    module = MODULES[framework]
+    spec = importlib.util.find_spec(module)
+    file = Path(spec.origin if spec and spec.origin else sys.prefix)
+    folder = file.parents[1] if file.name == "__init__.py" else file.parent
+    for distribution in importlib.metadata.distributions(path=[str(folder)]):
+        owns = any(path.parts[0] in (module, file.name) for path in distribution.files or ())
+        if owns and _installer(distribution) != "conda":
+            return f"run `pip uninstall {shlex.quote(distribution.name)}`"
+    if not folder.resolve().is_relative_to(Path(sys.prefix).resolve()):
+        return f"take {folder} off PYTHONPATH"
+    return f"run `conda remove {CONDA_PACKAGES[framework]}`"
 
 
 def _importable() -> list[str]:
@@ -60,12 +99,17 @@ def _flavour() -> Check:
 
 
 def _second_framework() -> Check:
-    strays = [MODULES[name] for name in _importable() if name != framework_in_use()]
+    # The flavour's own framework must stay, even while RLLIB_FRAMEWORK names the other.
+    wanted = {installed_flavour(), framework_in_use()}
+    strays = [name for name in _importable() if name not in wanted]
+    if os.environ.get("RLLIB_FRAMEWORK") == "any":
+        return Check("second_framework", "skipped", "RLLIB_FRAMEWORK allows both")
     if not strays:
-        return Check("second_framework", "ok", "none")
-    fix = f"RLlib does not need it. To free the space, run `pip uninstall {strays[0]}`."
-    summary = f"{strays[0]} is installed as well"
-    return Check("second_framework", "warning", summary, fix, {"module": strays[0]})
+        return Check("second_framework", "ok", "none that goes unused")
+    module = MODULES[strays[0]]
+    fix = f"RLlib does not need it. To be rid of it, {removal(strays[0])}."
+    summary = f"{module} is installed as well"
+    return Check("second_framework", "warning", summary, fix, {"module": module})
 
 
 def _ray_package() -> Check:
@@ -79,10 +123,7 @@ def _ray_package() -> Check:
     if not folder.resolve().is_relative_to(Path(sys.prefix).resolve()):
         fix = "Take it off PYTHONPATH, or run `pip uninstall ray` if pip put it there."
         return Check("ray_package", "failed", f"the Ray in {folder} hides ours", fix, data)
-    installers = {
-        (distribution.read_text("INSTALLER") or "another tool").strip()
-        for distribution in importlib.metadata.distributions(name="ray")
-    }
+    installers = set(map(_installer, importlib.metadata.distributions(name="ray")))
     if others := installers - {"conda"}:
         summary = f"{min(others)} installed a Ray over ours, without our patches"
         return Check("ray_package", "failed", summary, f"Run `pip uninstall ray`, {repair}.", data)

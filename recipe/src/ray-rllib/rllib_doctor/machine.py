@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import platform
 import shutil
+import sys
 from pathlib import Path
 
-from . import Check
+from . import Check, jetson, memory
 
-# A "2 GB" board reports a little less, after the kernel's and the GPU's share.
-ENOUGH_MEMORY = 1_750_000_000
 ENOUGH_SHARED_MEMORY = 200_000_000
 
 
 def checks() -> list[Check]:
-    return [_platform(), _memory(), _shared_memory()]
+    return [_platform(), jetson.check(), memory.check(), _shared_memory()]
 
 
 def _platform() -> Check:
@@ -26,22 +24,11 @@ def _platform() -> Check:
         "system": system,
         "machine": platform.machine(),
         "python": platform.python_version(),
-        "cpus": os.cpu_count(),
+        "cpus": len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count(),
         "page_size": page,
     }
     summary = "{system}, {machine}, Python {python}, {cpus} CPUs".format(**data)
     return Check("platform", "ok", f"{summary}, {page >> 10}K pages", data=data)
-
-
-def _memory() -> Check:
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    with contextlib.suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    summary, data = f"{min(limits) / 1e9:.1f} GB", {"bytes": min(limits)}
-    if min(limits) < ENOUGH_MEMORY:
-        fix = "Training needs about 2 GB. Train elsewhere, and run the exported policy here."
-        return Check("memory", "warning", summary, fix, data)
-    return Check("memory", "ok", summary, data=data)
 
 
 def _shared_memory() -> Check:

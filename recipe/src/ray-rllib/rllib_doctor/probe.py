@@ -1,4 +1,4 @@
-"""probe.py RESULTS framework|ray FRAMEWORK: the part that may crash.
+"""probe.py RESULTS framework|ray FRAMEWORK [gpu]: the part that may crash.
 
 Each stage appends what it found to RESULTS as soon as it ends.
 """
@@ -26,25 +26,60 @@ def describe(framework: str) -> dict[str, Any]:
     return {"name": "PyTorch", "version": torch.__version__, "gpus": gpus}
 
 
-def ray_stages(framework: str) -> Stages:
+def framework_stages(framework: str) -> Stages:
+    description = describe(framework)
+    yield "framework", description
+    if description["gpus"]:
+        try_the_gpu(framework)
+
+
+def try_the_gpu(framework: str) -> None:
+    """A virtual Mac, or a Jetson with the wrong build, reports a GPU that cannot compute."""
+    import numpy as np
+
+    matrix = np.linspace(-1, 1, 64 * 64, dtype=np.float32).reshape(64, 64)
+    if framework == "tf":
+        import tensorflow as tf
+
+        with tf.device("/GPU:0"):
+            product = tf.tanh(tf.matmul(matrix, matrix) / 64).numpy()
+    else:
+        import torch
+
+        on_gpu = torch.from_numpy(matrix).to("cuda" if torch.cuda.device_count() else "mps")
+        product = torch.tanh(on_gpu @ on_gpu / 64).cpu().numpy()
+    if not np.allclose(product, np.tanh(matrix @ matrix / 64), atol=1e-3):
+        raise ArithmeticError("its matrix product differs from the CPU's")
+
+
+def ray_stages(framework: str, with_gpu: bool) -> Stages:
     import ray
 
+    def start(gpus: int | None = None) -> None:
+        small = {"num_cpus": 1, "include_dashboard": False, "object_store_memory": 100 << 20}
+        ray.init(address="local", num_gpus=gpus, **small)
+
     yield "ray_import", {"version": ray.__version__}
-    ray.init(address="local", num_cpus=1, include_dashboard=False, object_store_memory=100 << 20)
+    start()
     if ray.get(ray.remote(lambda: 6 * 7).remote()) != 6 * 7:
         raise RuntimeError("A task returned a wrong result")
-    yield "ray_start", {"gpus": int(ray.cluster_resources().get("GPU", 0))}
+    counted = int(ray.cluster_resources().get("GPU", 0))
+    yield "ray_start", {"gpus": counted}
+    if with_gpu and not counted:
+        # What the report will advise, so that the advice has been tried.
+        ray.shutdown()
+        start(gpus=1)
     if framework != "none":
-        yield from training_stages(framework)
+        yield from training_stages(framework, with_gpu)
     ray.shutdown()
 
 
-def training_stages(framework: str) -> Stages:
+def training_stages(framework: str, with_gpu: bool) -> Stages:
     import numpy as np
 
     on_cpu, seconds = train(framework, gpus=0)
     yield "train_cpu", {"seconds": seconds}
-    if not describe(framework)["gpus"]:
+    if not with_gpu:
         return
     # The first iteration pays for imports and compilation, so time the second.
     cpu_seconds = timed_iteration(on_cpu)
@@ -119,10 +154,12 @@ def numbers(algorithm: Any, weights: Any) -> Any:
     return np.concatenate([array.ravel() for array in arrays])
 
 
-def main(results: str, subject: str, framework: str) -> None:
+def main(results: str, subject: str, framework: str, device: str = "cpu") -> None:
+    stages = (
+        ray_stages(framework, device == "gpu") if subject == "ray" else framework_stages(framework)
+    )
     with open(results, "a") as file:
         try:
-            stages = ray_stages(framework) if subject == "ray" else [(subject, describe(framework))]
             for stage in stages:
                 print(json.dumps(stage), file=file, flush=True)
         except Exception as error:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from . import Check
-from .sandbox import probe
+from . import Check, installation, jetson, memory
+from .sandbox import TIMED_OUT, probe
 
 # Relative to the largest value. CUDA's TF32 arithmetic alone differs by about 1e-3.
 TOLERANCE = 1e-2
@@ -15,45 +15,73 @@ REINSTALL = "Run `conda install --force-reinstall {}`, or make a fresh environme
 STAY_ON_CPU = "Ask for no GPU (num_gpus_per_learner=0, num_gpus=0), and report this output."
 FIXES = {
     "ray_import": REINSTALL.format("ray-core"),
-    "ray_start": "Close other heavy programs, and check that /tmp is writable and has room. "
-    "On a slow machine, raise --timeout.",
-    "train_cpu": "Run `pip check`, and reinstall with conda what pip has replaced. "
-    "On a slow machine, raise --timeout.",
+    "ray_start": "Close other heavy programs, and check that /tmp is writable and has room.",
+    "train_cpu": "Make a fresh environment. If it fails there too, report this output.",
     "train_gpu": STAY_ON_CPU,
 }
 
 
 def checks(framework: str | None, timeout: float) -> list[Check]:
-    imported = _framework(framework, timeout)
+    imported, gpu_trouble = _framework(framework, timeout)
     usable = framework if framework and imported.status == "ok" else "none"
-    found = probe(["ray", usable], timeout)
-    framework_gpus = imported.data.get("gpus", 0)
+    with_gpu = imported.data.get("gpus") and not gpu_trouble
+    found = probe(["ray", usable, "gpu" if with_gpu else "cpu"], timeout)
+    ray_gpus = found.stages.get("ray_start", {}).get("gpus", 0)
 
     results, trouble = [imported], found.trouble
     for stage in FIXES:
         if stage in found.stages:
             results.append(_judge(stage, found.stages[stage]))
-        elif stage == "train_gpu" and "train_cpu" in found.stages and not framework_gpus:
-            results.append(Check(stage, "skipped", "the framework sees no GPU"))
+        elif stage == "train_gpu" and "train_cpu" in found.stages and not with_gpu:
+            results.append(_without_gpu(gpu_trouble, ray_gpus))
         elif trouble:
-            results.append(Check(stage, "failed", trouble, FIXES[stage]))
+            results.append(_failed(stage, trouble, _fix_of(stage)))
             trouble = None
         else:
             results.append(Check(stage, "skipped", "an earlier check failed"))
+    if gpu_trouble:
+        data = {"ray": ray_gpus, "framework": imported.data["gpus"]}
+        return [*results, Check("gpus", "skipped", "the GPU cannot compute", data=data)]
     if imported.status == "ok" and "ray_start" in found.stages:
-        return [*results, _gpus(found.stages["ray_start"]["gpus"], imported.data)]
+        return [*results, _gpus(ray_gpus, imported.data)]
     return [*results, Check("gpus", "skipped", "an earlier check failed")]
 
 
-def _framework(framework: str | None, timeout: float) -> Check:
+def _fix_of(stage: str) -> str:
+    if stage == "train_cpu" and (added := installation.from_pip()):
+        names = ", ".join(added[:5]) + (" and more" if added[5:] else "")
+        return f"pip has installed {names}. Run `pip check`, and reinstall with conda what clashes."
+    return FIXES[stage]
+
+
+def _failed(name: str, trouble: str, otherwise: str) -> Check:
+    """A lack of memory or time can stop any stage, and no reinstalling mends it."""
+    slow = "On a slow machine, raise --timeout. Otherwise: " * trouble.startswith(TIMED_OUT)
+    return Check(name, "failed", trouble, memory.fix_for(trouble) or slow + otherwise)
+
+
+def _framework(framework: str | None, timeout: float) -> tuple[Check, str | None]:
+    """The check of its import, and why its GPU cannot compute, if it reports such a one."""
     if framework is None:
-        return Check("framework", "skipped", "none is installed")
+        return Check("framework", "skipped", "none is installed"), None
     found = probe(["framework", framework], timeout)
-    if found.trouble:
-        package = "pytorch libtorch" if framework == "torch" else "tensorflow tf-keras"
-        return Check("framework", "failed", found.trouble, REINSTALL.format(package))
-    data = found.stages["framework"]
-    return Check("framework", "ok", "{name} {version}".format(**data), data=data)
+    if data := found.stages.get("framework"):
+        gpu_trouble = found.trouble if data["gpus"] else None
+        return Check("framework", "ok", "{name} {version}".format(**data), data=data), gpu_trouble
+    fix = REINSTALL.format("pytorch libtorch" if framework == "torch" else "tensorflow tf-keras")
+    if "conda remove" not in (removal := installation.removal(framework)):
+        fix = f"This copy is not conda's, so first {removal}. {fix}"
+    return _failed("framework", found.trouble or "it ended its process", fix), None
+
+
+def _without_gpu(trouble: str | None, counted_by_ray: int) -> Check:
+    if not trouble:
+        return Check("train_gpu", "skipped", "the framework sees no GPU")
+    summary = f"the framework reports a GPU that cannot compute ({trouble})"
+    cause = "Virtual Macs have such a GPU. " * (sys.platform == "darwin")
+    fix = jetson.check().fix or cause + STAY_ON_CPU
+    # A GPU that Ray does not count is given to no task.
+    return Check("train_gpu", "failed" if counted_by_ray else "warning", summary, fix)
 
 
 def _judge(stage: str, data: dict[str, Any]) -> Check:
@@ -93,5 +121,6 @@ def _gpus(seen_by_ray: int, framework: dict[str, Any]) -> Check:
             if sys.platform == "darwin"
             else "a CUDA build of the framework and a matching driver"
         )
-        fix = f"The GPU needs {needs}. Until then, use `ray.init(num_gpus={seen})`."
+        cure = jetson.check().fix or f"The GPU needs {needs}."
+        fix = f"{cure} Until then, use `ray.init(num_gpus={seen})`."
     return Check("gpus", "warning", summary, fix, data)

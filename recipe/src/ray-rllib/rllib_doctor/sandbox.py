@@ -15,6 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+
+TIMED_OUT = "no end after"
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -43,7 +47,7 @@ def probe(arguments: list[str], timeout: float) -> Findings:
         stages = dict(json.loads(line) for line in results.read_text().splitlines())
         lines = log.read_text(errors="replace").strip().splitlines()
     if status is None:
-        return Findings(stages, f"no end after {timeout:.0f} s")
+        return Findings(stages, f"{TIMED_OUT} {timeout:.0f} s")
     if status < 0:
         return Findings(stages, f"crashed with {signal.Signals(-status).name}")
     if status == 0:
@@ -70,39 +74,18 @@ def _private_variables(folder: str) -> dict[str, str]:
 
 def _wait_and_clean_up(child: subprocess.Popen[bytes], timeout: float) -> int | None:
     # Ray's workers leave the process group, so follow the family tree instead.
-    family = {child.pid}
+    parent, family = psutil.Process(child.pid), set()
     deadline = time.monotonic() + timeout
     try:
         while child.poll() is None and time.monotonic() < deadline:
-            parents = _parents()
-            family &= parents.keys()
-            while born := {p for p, parent in parents.items() if parent in family} - family:
-                family |= born
+            family.update(parent.children(recursive=True))
             time.sleep(0.2)
         return child.poll()
     finally:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGKILL)
         child.wait()
-        for _ in range(50):
-            family &= _parents().keys()
-            for pid in family:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-            if not family:
-                break
-            time.sleep(0.1)
-
-
-def _parents() -> dict[int, int]:
-    """The parent of every living process."""
-    if sys.platform == "linux":  # Containers often have no `ps`.
-        rows = []
-        for stat in Path("/proc").glob("[0-9]*/stat"):
-            with contextlib.suppress(OSError):
-                fields = stat.read_text(errors="replace").rpartition(")")[2].split()
-                rows.append([stat.parent.name, *fields[:2]])
-    else:
-        listing = subprocess.check_output(["ps", "-Ao", "pid=,state=,ppid="], text=True)
-        rows = [line.split() for line in listing.splitlines()]
-    return {int(pid): int(parent) for pid, state, parent in rows if state[0] != "Z"}
+        for process in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(family, timeout=5)
