@@ -10,8 +10,9 @@ conda_build:
   zstd_compression_level: 22
 conda_forge_output_validation: false
 github_actions:
-  store_build_artifacts: true
-  # The owner switches this on; see docs/publishing.md.
+  # conda-smithy's workflow cannot run the audit, so its packages go nowhere. The
+  # workflow packages.yml keeps and uploads audited ones; see docs/ci.md.
+  store_build_artifacts: false
   upload_packages: false
 provider:
   linux_64: github_actions
@@ -19,6 +20,10 @@ provider:
   osx_64: None
   osx_arm64: github_actions
   win_64: None
+remote_ci_setup:
+  - conda-forge-ci-setup=4
+  # The one that feedstock/toolchain.py pins, and the tests build with.
+  - conda-build=26.3.0
 skip_render:
   - .gitattributes
   - .gitignore

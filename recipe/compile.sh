@@ -29,7 +29,21 @@ startup --batch
 build --jobs=${RAY_BAZEL_JOBS:-2}
 build --disk_cache=${cache}/actions --repository_cache=${cache}/downloads
 build --action_env=PATH --host_action_env=PATH --repo_env=CC=${CC}
+# Ray makes every warning an error, and conda's compilers are newer than its own.
+build --per_file_copt=.*@-Wno-error
 BAZELRC
+
+# Bazel hides all other variables from the compilers, which find a Mac's SDK by these.
+export SDKROOT="${SDKROOT:-${CONDA_BUILD_SYSROOT:-}}"
+for variable in CONDA_BUILD_SYSROOT SDKROOT; do
+  echo "build --action_env=${variable} --host_action_env=${variable}" >> .bazelrc
+done
+
+# From ray/_raylet.so, and from ray/core/src/ray/*/, to the environment's libc++. A Mac's
+# binaries are signed when they are linked, so this cannot be added later.
+for lib in ../../.. ../../../../../../..; do
+  echo "build:macos --linkopt=-Wl,-rpath,@loader_path/${lib}" >> .bazelrc
+done
 
 echo "Compiling Ray"
 rm -rf "${destination}"

@@ -15,7 +15,7 @@ ray_origin:
 
 channel_sources:
   - conda-forge
-# Where CI uploads once the owner switches uploads on (see docs/publishing.md).
-# Without this key, conda-forge's pinning would name conda-forge itself.
+# Nothing is uploaded there (see docs/ci.md). Without this key, conda-forge's pinning
+# would name conda-forge itself as the target.
 channel_targets:
   - your-channel main

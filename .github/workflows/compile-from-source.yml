@@ -39,7 +39,11 @@ jobs:
         run: echo "CONDA_BUILD_SYSROOT=$(xcrun --show-sdk-path)" >> "$GITHUB_ENV"
       - run: python3 build-locally.py ${{ matrix.platform }} --python ${{ inputs.python }} --from-source
       - uses: actions/upload-artifact@v4
-        if: always()
         with:
           name: source-build-${{ matrix.platform }}
           path: build_artifacts
+      - uses: actions/upload-artifact@v4
+        if: failure()
+        with:
+          name: logs-${{ matrix.platform }}
+          path: build_artifacts/logs

@@ -37,6 +37,6 @@ def audit(
     findings.notes.append(f"{binaries} binaries inspected for {platform}")
 
     by_name = {package.name: package for package in packages}
-    if "tensorflow-metal" in by_name:
+    if by_name.keys() >= {"tensorflow", "tensorflow-metal"}:
         macho.check_plugin(by_name["tensorflow-metal"].root, by_name["tensorflow"].root, findings)
     return findings

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 
 from elftools.elf.elffile import ELFFile
 
+from recipe.repackage.platforms import PLATFORMS
+
 from ..packages import Package, name_of
 
 MAGIC = b"\x7fELF"
-MACHINES = {"linux-64": "EM_X86_64", "linux-aarch64": "EM_AARCH64"}
 
 # ARM kernels use 4K, 16K (Raspberry Pi 5, Asahi) or 64K (RHEL, Grace) pages.
 LARGEST_ARM_PAGE = 64 << 10
@@ -23,7 +24,7 @@ CONDA_LIBRARIES = {"libstdc++.so.6": "libstdcxx", "libgcc_s.so.1": "libgcc"}
 def problems(package: Package, path: str, platform: str) -> list[str]:
     with (package.root / path).open("rb") as file:
         binary = ELFFile(file)
-        if binary["e_machine"] != MACHINES.get(platform):
+        if binary["e_machine"] != PLATFORMS[platform].elf_machine:
             return [f"is an ELF file for {binary['e_machine']}, not for {platform}"]
         found = [*_libraries(binary, package, path), *_glibc(binary, package)]
         if platform == "linux-aarch64":

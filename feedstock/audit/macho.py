@@ -5,12 +5,14 @@ from __future__ import annotations
 import posixpath
 from pathlib import Path
 
-from ..packages import Package
+from ..packages import Package, name_of
 from .findings import Findings
 from .macho_file import MachOFile
 
 MAGICS = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 SYSTEM = ("/usr/lib/", "/System/Library/")
+# What Ray links to when conda's compilers build it, and the package that has it.
+CONDA_LIBRARIES = {"lib/libc++.1.dylib": "libcxx"}
 
 PLUGIN = "libmetal_plugin.dylib"
 # What `import tensorflow` has loaded by the time that it opens its plug-ins.
@@ -48,6 +50,9 @@ def _resolves(library: str, binary: MachOFile, path: str, installed: list[Packag
     here = posixpath.dirname(path)
     candidates = {posixpath.normpath(p.replace("@loader_path", here)) for p in places}
     if any(candidates & package.paths.keys() for package in installed):
+        return True
+    depends = {name_of(spec) for package in installed for spec in package.depends}
+    if any(CONDA_LIBRARIES.get(candidate) in depends for candidate in candidates):
         return True
     # dyld also takes a library that is loaded already, by its install name.
     return posixpath.basename(library) in LOADED_FIRST and any(

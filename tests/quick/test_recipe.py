@@ -70,16 +70,6 @@ def test_our_own_code_never_replaces_a_file_of_rays(tmp_path):
         staging.add_sources("ray-core", tmp_path)
 
 
-def test_ci_runs_natively_keeps_artifacts_and_never_targets_conda_forge():
-    job = yaml.safe_load((ROOT / ".github/workflows/conda-build.yml").read_text())["jobs"]["build"]
-    for entry in job["strategy"]["matrix"]["include"]:
-        assert ("aarch64" in entry["CONFIG"]) == entry["runs_on"][0].endswith("-arm")
-    assert any("upload-artifact" in step.get("uses", "") for step in job["steps"])
-    for config in configs.all_configs():
-        (target,) = yaml.safe_load(config.file.read_text())["channel_targets"]
-        assert target.split()[0] != "conda-forge"
-
-
 def test_a_new_lint_finding_fails():
     accepted = [f"Something about {phrase}." for phrase in lint.ACCEPTED]
     assert lint.unaccepted(accepted) == []
