@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from . import RECIPE, ROOT, toolchain
+from . import RECIPE, ROOT, channel_audit, solves, toolchain
 from .errors import exit_with
 
 
@@ -21,6 +21,8 @@ def parser() -> argparse.ArgumentParser:
     command("lock", help="pin the toolchain's packages by hash")
     command("renumber", help="after a change to recipe/, give the packages new names")
     command("rerender", help="regenerate the CI files with conda-smithy")
+    channel_audit.add_arguments(command("audit", help="audit a channel before it is uploaded"))
+    solves.add_arguments(command("solve", help="try each flavour against today's conda-forge"))
     bump = command("bump", help="move the recipe to another Ray release")
     bump.add_argument("version", help="such as 2.60.1, or latest")
     patches = command("patches", help="edit Ray's patch series with git")
@@ -55,6 +57,10 @@ def run() -> int:
 
     if options.command == "lint":
         return lint.run()
+    if options.command == "audit":
+        return channel_audit.run(options)
+    if options.command == "solve":
+        return solves.run(options)
     if options.command == "bench":
         return bench.run(options.measures, options.runs, options.json)
     if options.command == "rerender":
