@@ -2,15 +2,19 @@
 
 import json
 import os
+import re
 import shutil
 import struct
+import sys
 import zipfile
+from pathlib import Path
 
 import pytest
-from support import ARM, LINUX, MAC, pinned_wheel
+from support import ARM, LINUX, MAC, assert_refused, pinned_wheel, run
 
-from feedstock import audit, toolchain
+from feedstock import RECIPE, ROOT, audit, toolchain
 from feedstock.audit import macho
+from feedstock.audit.macho_file import MachOFile
 from feedstock.packages import Package
 from recipe.repackage.wheels import Wheel
 
@@ -123,6 +127,48 @@ def test_a_changed_mach_o_file(specimen):
     findings = audit.audit([library.package()], {"ray": pinned_wheel(MAC)}, MAC.platform, [])
     for problem in ("no valid signature", "does not resolve", "needs macOS", "differs from"):
         assert problem in "\n".join(findings.problems)
+
+
+@pytest.mark.parametrize(
+    ("binary", "requirement", "resolves"),
+    [
+        ("_raylet.so", "libcxx", True),
+        ("/raylet", "libcxx", True),
+        ("/gcs_server", "libcxx", True),
+        ("/raylet", "something", False),
+        ("_psutil_osx.abi3.so", "libcxx", False),
+    ],
+)
+def test_condas_libcxx_after_a_source_build(specimen, monkeypatch, binary, requirement, resolves):
+    """With the search paths that compile.sh gives the linker."""
+    folders = re.search(r"for lib in (.*); do", (RECIPE / "compile.sh").read_text())[1].split()
+    monkeypatch.setattr(MachOFile, "rpaths", [f"@loader_path/{folder}" for folder in folders])
+    monkeypatch.setattr(MachOFile, "libraries", ["@rpath/libc++.1.dylib"])
+    compiled = specimen(MAC, binary)
+    compiled.require("filelock", requirement)
+    assert ("does not resolve" not in compiled.problems()) == resolves
+
+
+def test_the_command_audits_a_channel(workshop, linux_build, tmp_path):
+    def audit_command():
+        return run(sys.executable, "-m", "feedstock", "audit", tmp_path, check=False, cwd=ROOT)
+
+    assert_refused(audit_command(), "holds no packages")
+    (tmp_path / LINUX.platform).mkdir()
+    copies = {
+        package.name: Path(shutil.copy(package.archive, tmp_path / LINUX.platform))
+        for package in workshop.packages(LINUX)
+    }
+    passed = audit_command()
+    assert passed.returncode == 0, passed.stdout
+    assert f"Auditing {len(copies)} packages" in passed.stdout
+
+    copies["ray-core"].unlink()
+    assert_refused(audit_command(), "of the ray wheel is in no package", "Do not upload")
+    copies["ray-core"].write_text("cut short")
+    assert_refused(audit_command(), "damaged")
+    copies["ray-core"].rename(str(copies["ray-core"]).replace("-py311", "-wheel_py311"))
+    assert_refused(audit_command(), "not made from the pinned wheels")
 
 
 def test_tensorflow_2_20_lacks_symbols_of_the_plugin(workshop, linux_build, tmp_path):

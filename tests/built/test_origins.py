@@ -61,5 +61,5 @@ def test_a_miniature_source_tree_compiles_with_bazel(tmp_path):
     runtime = toolchain.tool("python").parents[1] / "lib" / "libstdc++.so.6"
     (packages["ray-core"].root / "lib" / runtime.name).symlink_to(runtime)
     assert run(core / "core/src/ray/raylet/raylet").stdout == "a miniature raylet\n"
-    page = packages["ray-default"].root / ray / "dashboard/client/build/index.html"
+    page = core / "dashboard/client/build/index.html"
     assert "Built by Node v20" in page.read_text()

@@ -1,39 +1,43 @@
 """Two clusters start at the same moment, and each runs a job through its own agent."""
 
 import contextlib
+import re
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from cluster import RAY, free_port, node, use_a_token
-from common import run_python
 from starting import in_agents
 
-PRINT_AGENT_PORT = """
-    import sys, ray
-    ray.init(sys.argv[1])
-    print("agent port", ray.nodes()[0]["DashboardAgentListenPort"])
+JOB = """
+import ray
+address = ray.init().address_info["gcs_address"]
+print("cluster", address, "agent", ray.nodes()[0]["DashboardAgentListenPort"])
 """
 
 
-def test_two_clusters_share_a_machine():
+def test_two_clusters_share_a_machine(tmp_path):
     use_a_token()
-    clusters = [(free_port(), free_port()) for _ in range(2)]
+    (tmp_path / "job.py").write_text(JOB)
+    ports, dashboards = [free_port(), free_port()], [free_port(), free_port()]
 
-    def start(ports):
-        options = ("--head", f"--port={ports[0]}", f"--dashboard-port={ports[1]}")
+    def agent_port_seen_by_a_job(port, dashboard):
+        options = ("--head", f"--port={port}", f"--dashboard-port={dashboard}")
         running.enter_context(node(*options, **slow_agents))
+        submit = [RAY, "job", "submit", f"--address=http://127.0.0.1:{dashboard}", "--"]
+        job = subprocess.run(
+            [*submit, sys.executable, tmp_path / "job.py"], capture_output=True, text=True
+        )
+        said = re.search(rf"cluster 127.0.0.1:{port} agent (\d+)", job.stdout)
+        assert job.returncode == 0 and said, job.stdout + job.stderr
+        return int(said[1])
 
     # With slow agents, both nodes choose their ports before either listens.
-    with in_agents("time.sleep(5)") as slow_agents, contextlib.ExitStack() as running:
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(start, clusters))
-        agent_ports = set()
-        for port, dashboard in clusters:
-            printed = run_python(PRINT_AGENT_PORT, f"127.0.0.1:{port}")
-            agent_ports.add(int(printed.partition("agent port")[2].split()[0]))
-            submit = [RAY, "job", "submit", f"--address=http://127.0.0.1:{dashboard}", "--"]
-            job = subprocess.run([*submit, "printenv"], capture_output=True, text=True)
-            assert job.returncode == 0, job.stdout + job.stderr
-            assert f"RAY_ADDRESS=127.0.0.1:{port}" in job.stdout
+    with (
+        in_agents("time.sleep(5)") as slow_agents,
+        contextlib.ExitStack() as running,
+        ThreadPoolExecutor() as pool,
+    ):
+        agent_ports = set(pool.map(agent_port_seen_by_a_job, ports, dashboards))
     assert len(agent_ports) == 2
     assert 52365 in agent_ports
