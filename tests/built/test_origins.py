@@ -1,5 +1,6 @@
 """Packages made from a user's own wheel, and from source."""
 
+import re
 import shutil
 import zipfile
 
@@ -29,7 +30,7 @@ def test_a_wheel_without_jar_or_dashboard(workshop, tmp_path):
                 copy.writestr(member, source.read(member), compresslevel=1)
     channel = tmp_path / "channel"
     printed = build_locally("--wheel", wheel, "--no-test", "--output-dir", channel).stdout
-    assert "ray-rllib-torch=2.60.1=generic_wheel_py311_0" in printed
+    assert re.search(r"ray-rllib-torch=2\.60\.1=generic_wheel_py311_h\w+", printed)
 
     packages = unpacked(channel, tmp_path / "unpacked")
     assert not packages.keys() & {"ray-java", "ray-default", "ray-serve"}
@@ -52,7 +53,7 @@ def test_a_miniature_source_tree_compiles_with_bazel(tmp_path):
 
     assert snapshot(checkout) == before
     packages = unpacked(tmp_path / "channel", tmp_path / "unpacked")
-    assert packages["ray-core"].spec == "ray-core=3.0.0.dev0=source_py311_0"
+    assert packages["ray-core"].spec.startswith("ray-core=3.0.0.dev0=source_py311_h")
     ray = "lib/python3.11/site-packages/ray"
     core = packages["ray-core"].root / ray
     assert commit in (core / "_version.py").read_text()

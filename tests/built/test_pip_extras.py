@@ -25,7 +25,9 @@ def test_ray_core_holds_every_command_and_file_of_the_wheel_but_the_jar(workshop
     (lost,) = contents.lost_files([core], "ray", pinned_wheel(LINUX))
     assert lost.startswith("ray/jars/ray_dist.jar ")
     (listing,) = core.root.glob("lib/*/site-packages/ray-*.dist-info/entry_points.txt")
-    commands = {f"bin/{line.split()[0]}" for line in listing.read_text().splitlines() if "=" in line}
+    commands = {
+        f"bin/{line.split()[0]}" for line in listing.read_text().splitlines() if "=" in line
+    }
     assert commands == {path for path in core.paths if path.startswith("bin/")}
 
 

@@ -14,7 +14,9 @@ def records():
 
 
 def requiring(records, old, new):
-    return [{**r, "depends": [new if spec == old else spec for spec in r["depends"]]} for r in records]
+    return [
+        {**r, "depends": [new if spec == old else spec for spec in r["depends"]]} for r in records
+    ]
 
 
 def test_the_command_names_the_framework_of_each_flavour():

@@ -17,7 +17,9 @@ def assert_trained_on_the_gpu(checks):
     assert not failed(checks)
     data = checks["train_gpu"]["data"]
     assert data["difference"] < 1e-5
-    assert data[f"{data['faster'].lower()}_seconds"] == min(data["cpu_seconds"], data["gpu_seconds"])
+    assert data[f"{data['faster'].lower()}_seconds"] == min(
+        data["cpu_seconds"], data["gpu_seconds"]
+    )
 
 
 @pytest.mark.slow

@@ -53,7 +53,7 @@ def judge_and_start(first="", **variables):
     return run.stdout.partition("failed:")[2].partition(".")[0].split(), run.returncode == 0
 
 
-@pytest.mark.parametrize(("length", "verdict"), [(47, ([], True)), (48, (["temp_folder"], False))])
+@pytest.mark.parametrize(("length", "verdict"), [(46, ([], True)), (47, (["temp_folder"], False))])
 def test_agrees_with_ray_on_the_longest_temp_folder(length, verdict):
     """`length` counts the folder's path and the process id together."""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
@@ -112,7 +112,7 @@ def test_reports_a_ray_that_hides_ours_and_hangs(tmp_path):
 
 def test_blames_a_memory_limit_and_not_the_installation():
     limited = ["sh", "-c", 'ulimit -v 120000 && exec "$@"', "sh"]
-    checks = doctor("--timeout", "30", launcher=limited)
+    checks = doctor("--timeout", "10", launcher=limited)
     assert "framework" in failed(checks)
     for name in failed(checks):
         assert "ulimit -v unlimited" in checks[name]["fix"]

@@ -33,7 +33,7 @@ ON_ONE_CPU = """
     import os, ray
 
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    ray.init(include_dashboard=False, object_store_memory=100 << 20)
+    ray.init("local", include_dashboard=False, object_store_memory=100 << 20)
     counted = ray.cluster_resources()["CPU"]
     assert counted == 1, f"Ray counts {counted:g} CPUs and may use 1"
 

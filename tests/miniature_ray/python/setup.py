@@ -12,7 +12,7 @@ from setuptools.command.build_ext import build_ext
 
 class BuildWithBazel(build_ext):
     def run(self):
-        build = [os.environ["BAZEL_PATH"], "build", "--action_env=CXX", "//:program"]
+        build = [os.environ["BAZEL_PATH"], "build", "//:raylet"]
         subprocess.run(build, cwd="..", check=True)
         ray = Path(self.build_lib, "ray")
         (ray / "core/src/ray/raylet").mkdir(parents=True, exist_ok=True)
