@@ -16,7 +16,7 @@ LIBRARIES = {
     "AlignedMalloc": "aligned_malloc",
     "Boost": "boost",
     "BoringSSL": "bssl|(?i:evp|x509|ssl|bn|ecp?|asn1|crypto|openssl|rsa|bio|cb[sb]|sk|aead|aes"
-    "|pkey|sha|err|[di]2[div]|v2i|v3|k[A-Z])",
+    "|x25519|pkey|sha|err|[di]2[div]|v2i|v3|k[A-Z])",
     "c-ares": "ares",
     "Cython": "pyx",
     "Envoy and xDS APIs": "envoy|xds|udpa",
@@ -44,7 +44,7 @@ LIBRARIES = {
     "zlib": "deflate|inflate",
 }
 # Ray's own, Python's, and the compiler's.
-NO_LIBRARY = "ray|RayConfig|CounterMap|Py|GLOBAL|gnu_cxx|cxxabi|cxa_|pthread|CSWTCH|GCC_except|[$.]"
+NO_LIBRARY = "ray|RayConfig|CounterMap|Py|GLOBAL|gnu_cxx|cxxabi|cxa_|aarch64_|pthread|CSWTCH|[$.]"
 # A new library shows as at least this many symbols that begin alike.
 MANY = 30
 
