@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import emulation, toolchain
@@ -12,8 +12,8 @@ from .environments import Installer, MissingDependencies
 from .packages import Package
 from .process import Command, CommandFailed, remove
 
-# Whole package tests would take an hour under qemu, so it runs these parts of them.
-EMULATED_TESTS = {
+# The main test of each. Whole package tests would take an hour under qemu.
+MAIN_TESTS = {
     "ray-core": "tests/test_core.py",
     "ray-rllib-torch": "tests/test_flavour.py",
     "ray-rllib-tf": "tests/test_flavour.py",
@@ -58,6 +58,8 @@ class Tester:
     installer: Installer
     family: list[Package]
     work: Path
+    # Whether to run only the main test of each package, as under qemu.
+    brief: bool = False
 
     def test_all(self) -> dict[str, Outcome]:
         target, host = self.installer.config.platform, host_platform()
@@ -68,12 +70,13 @@ class Tester:
             obstacle = emulation.obstacle()
         if obstacle:
             return {package.name: not_tested(obstacle) for package in self.family}
-        chosen = [package for package in self.family if package.name in EMULATED_TESTS]
+        chosen = [package for package in self.family if package.name in MAIN_TESTS]
         return self._some(chosen, others="only on an ARM host")
 
     def test_flavour(self, name: str) -> dict[str, Outcome]:
+        """For --install, which goes on to run rllib-doctor in the user's environment."""
         chosen = [package for package in self.family if package.name in ("ray-core", name)]
-        return self._some(chosen, others="--install does not install it")
+        return replace(self, brief=True)._some(chosen, others="--install does not install it")
 
     def test(self, name: str) -> Outcome:
         package = next(package for package in self.family if package.name == name)
@@ -104,6 +107,11 @@ class Tester:
         if missing := self.installer.missing(needed):
             return not_tested(f"conda-forge cannot supply {'; '.join(missing)}")
         self.installer.create(prefix, [package.spec, *package.test_requires])
+        if self.brief:
+            python: Command = [prefix / "bin" / "python"]
+            command = [*python, "tests/isolated.py", *python, "-m", "pytest"]
+            output = self._run(package, [*command, MAIN_TESTS[package.name]])
+            return passed("passed its main test", output)
         # The package's own test, as `conda build --test` would run it.
         activated: Command = [toolchain.tool("micromamba"), "run", "--prefix", prefix]
         return passed("passed", self._run(package, [*activated, "bash", "-e", "run_test.sh"]))
@@ -115,7 +123,7 @@ class Tester:
             lacking = "; ".join(error.specs)
             return Outcome(f"not tested: conda-forge cannot supply {lacking}", detail=str(error))
         self.installer.log.write(f"From PyPI: {', '.join(filled) or 'nothing'}\n")
-        pytest: Command = [prefix / "bin" / "python", "-m", "pytest", EMULATED_TESTS[package.name]]
+        pytest: Command = [prefix / "bin" / "python", "-m", "pytest", MAIN_TESTS[package.name]]
         output = self._run(package, emulation.emulated(pytest))
         wheels = f", with {len(filled)} wheels from PyPI" if filled else ""
         return passed(f"passed under qemu ({emulation.CPU}){wheels}", output)

@@ -80,7 +80,7 @@ def test_one_command_builds_tests_and_installs(user, installed, defaults_channel
     print(installed)
     assert "No conda here" in installed
     results = outcomes(installed)
-    assert results["ray-core"] == results["ray-rllib-torch"] == "passed"
+    assert results["ray-core"] == results["ray-rllib-torch"] == "passed its main test"
     assert results["ray-tune"] == "ran in ray-rllib-torch"
     steps = re.findall(r"^\[\d\d:\d\d (\d)/7\]", installed, re.MULTILINE)
     assert "".join(dict.fromkeys(steps)) == "1234567"
