@@ -15,6 +15,9 @@ jobs:
     timeout-minutes: 360
     steps:
       - uses: actions/checkout@v6
+        with:
+          # A test builds the first release, and updates from it.
+          fetch-depth: 0
       - uses: ./.github/actions/prepare-linux
       - run: python3 -m feedstock test --slow
 
