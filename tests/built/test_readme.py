@@ -86,7 +86,10 @@ def test_one_command_builds_tests_and_installs(user, installed, defaults_channel
     assert "".join(dict.fromkeys(steps)) == "1234567"
     assert installed.index("--no-test skips them") < installed.index("Running conda-build")
     assert defaults_channel[1] == []
-    assert {p.name for p in user.home.iterdir()} == {".cache", ".condarc", ".config", ".pip"}
+    written = {p.name for p in user.home.iterdir()} - {".condarc", ".config", ".pip"}
+    # conda-build leaves an empty list of environments.
+    assert written == {".cache", ".conda"}
+    assert (user.home / ".conda/environments.txt").read_text() == ""
     assert not list(user.home.glob(".cache/ray-feedstock/envs/*/bin/mypy"))
     (log,) = user.clone.glob("build_artifacts/logs/*.log")
     assert "\n+++ b/ray/tune/tuner.py\n" in log.read_text()

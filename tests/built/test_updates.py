@@ -29,6 +29,8 @@ def test_conda_update_all_brings_the_new_code(workshop, tmp_path):
     conda("update", "--all")
     source = (RECIPE / "src/ray-core" / new_module).read_text()
     assert (prefix / SITE_PACKAGES / new_module).read_text() == source
+    # It has moved to another package.
+    assert "Usage" in run(prefix / "bin/tune", "--help").stdout
     assert not list(prefix.glob("conda-meta/ray-*py311_0.json"))
     index = (channel / "linux-64/repodata.json").read_text()
     assert all(f.read_bytes() == old and f.name in index for f, old in old_files.items())
