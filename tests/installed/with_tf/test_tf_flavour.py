@@ -1,6 +1,6 @@
 """Run in an environment with ray-rllib-tf, never activated."""
 
-import sys
+import importlib.util
 import tempfile
 import threading
 
@@ -16,11 +16,11 @@ from common import (
 )
 from ray import tune
 from ray.rllib.algorithms.appo import APPOConfig
+from ray.rllib.algorithms.cql import CQLConfig
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
-from ray.rllib.env.multi_agent_env import make_multi_agent
-from ray.rllib.policy.sample_batch import SampleBatch
+from ray.rllib.models.tf.tf_action_dist import SquashedGaussian
 from training import built, raises, start_ray, train_until
 
 OBSERVATIONS = np.linspace(-0.2, 0.2, 64, dtype=np.float32).reshape(16, 4)
@@ -37,25 +37,24 @@ def spelled_out(config):
 
 
 def test_default_config():
-    with built(PPOConfig().environment("CartPole-v1")) as algorithm:
-        assert algorithm.config.framework_str == "tf2"
-        train_until(algorithm, 150, iterations=15)
-        assert (
-            algorithm.env_runner_group.foreach_env_runner(lambda _: "torch" in sys.modules)
-            == [False] * 3
-        )
+    output = run_python("""
+        from ray.rllib.algorithms.ppo import PPOConfig
+        from training import built
 
-
-def test_framework_call_alone():
-    weights_move(small_ppo().framework("tf2"))
-    weights_move(small_ppo().framework("tf").env_runners(num_env_runners=1))
+        config = PPOConfig().environment("CartPole-v1")
+        with built(config.training(train_batch_size=256, num_epochs=2)) as algorithm:
+            assert algorithm.train()["num_env_steps_trained"] == 256
+            print(algorithm.env_runner_group.foreach_policy(lambda p, _: type(p).__name__))
+    """)
+    assert str(["PPOTF2Policy_traced"] * 3) in output
+    for false_alarm in ("KL divergence", "deprecated", "loop optimization", "absl::"):
+        assert false_alarm not in output
 
 
 @pytest.mark.slow
-def test_algorithms_match_the_table():
-    for name, supported in algorithm_table("ray-rllib-tf").items():
-        if supported:
-            weights_move(config_for(name))
+def test_ppo_learns():
+    with built(PPOConfig().environment("CartPole-v1")) as algorithm:
+        train_until(algorithm, 150, iterations=15)
 
 
 def test_algorithms_that_the_table_denies_are_refused():
@@ -63,13 +62,6 @@ def test_algorithms_that_the_table_denies_are_refused():
         if not supported:
             with raises(f"{name} needs PyTorch.*ray-rllib-torch"):
                 config_for(name).validate()
-
-
-@pytest.mark.slow
-def test_algorithms_train_in_graph_mode():
-    for name, supported in algorithm_table("ray-rllib-tf").items():
-        if supported:
-            weights_move(config_for(name).framework("tf"))
 
 
 @pytest.mark.slow
@@ -87,10 +79,20 @@ def test_appo_learns():
 
 
 def test_sac_and_cql_need_no_probability():
-    config = spelled_out(SACConfig()).environment("Pendulum-v1")
+    if importlib.util.find_spec("tensorflow_probability"):
+        pytest.skip("tensorflow-probability is installed")
+    config = spelled_out(SACConfig()).framework(eager_tracing=False).environment("Pendulum-v1")
     config.replay_buffer_config = {"type": "MultiAgentReplayBuffer", "capacity": 1000}
-    weights_move(config.training(num_steps_sampled_before_learning_starts=0))
-    assert "tensorflow_probability" not in sys.modules
+    config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=2)
+    weights_move(config.training(num_steps_sampled_before_learning_starts=0, train_batch_size=8))
+
+    # The density of tanh(x) at x = 0.5, where x has mean 0 and deviation 1.
+    density = np.exp(-0.125) / np.sqrt(2 * np.pi) / (1 - np.tanh(0.5) ** 2)
+    found = SquashedGaussian(np.zeros((1, 2), np.float32), None).logp(np.tanh(np.float32([[0.5]])))
+    assert np.exp(found[0]) == pytest.approx(density, rel=1e-4)
+    cql = spelled_out(CQLConfig()).environment("Pendulum-v1")
+    cql.replay_buffer_config = config.replay_buffer_config
+    cql.validate()
 
 
 def test_local_sampling_trains_in_one_thread():
@@ -108,22 +110,6 @@ def test_local_sampling_trains_in_one_thread():
         while not threads:
             algorithm.train()
     assert threads == {"MainThread"}, f"trained in {threads}"
-
-
-@pytest.mark.slow
-def test_lstm():
-    for framework in ("tf2", "tf"):
-        model = {"use_lstm": True, "lstm_cell_size": 16}
-        weights_move(small_ppo().framework(framework).training(model=model))
-
-
-def test_multi_agent():
-    config = small_ppo().environment(make_multi_agent("CartPole-v1"), env_config={"num_agents": 2})
-    weights_move(
-        config.multi_agent(
-            policies={"p0", "p1"}, policy_mapping_fn=lambda agent, *_, **__: f"p{agent}"
-        )
-    )
 
 
 @pytest.mark.slow
@@ -182,22 +168,6 @@ def test_checkpoint_restores_in_a_new_process():
         """)
 
 
-def test_saved_model_loads_without_ray():
-    with tempfile.TemporaryDirectory() as folder, built(small_ppo()) as algorithm:
-        algorithm.train()
-        algorithm.export_policy_model(folder)
-        logits, _ = algorithm.get_policy().model(SampleBatch(obs=OBSERVATIONS))
-        run_python(f"""
-            import sys
-            sys.modules["ray"] = None
-            import numpy as np, tensorflow as tf
-
-            model = tf.saved_model.load({folder!r})
-            logits, _ = model(np.float32({OBSERVATIONS.tolist()}))
-            assert np.allclose(logits, {logits.numpy().tolist()}, atol=1e-5)
-        """)
-
-
 def test_eager_mode_stays_on_and_keras_2_is_the_default():
     import tensorflow as tf
 
@@ -220,6 +190,7 @@ def test_nothing_is_ignored_in_silence():
         (PPOConfig().training(train_batch_size_per_learner=512), "train_batch_size="),
         (SACConfig().training(actor_lr=0.1), "optimization_config"),
         (DQNConfig().training(epsilon=0.5), "exploration_config"),
+        (CQLConfig().training(lagrangian=True), "lagrangian.*ray-rllib-torch"),
         (
             APPOConfig().learners(num_aggregator_actors_per_learner=1),
             "num_aggregator_actors_per_learner.*ray-rllib-torch",

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from gymnasium import spaces
 from ray.rllib.utils import flavour
+from ray.rllib.utils.error import UnsupportedSpaceException
+from ray.rllib.utils.spaces.simplex import Simplex
 
 _TORCH_ONLY_CONFIGS = ("DreamerV3Config", "IQLConfig", "TQCConfig")
 
@@ -107,6 +110,60 @@ def validate(config: Any) -> None:
                     f"{name} has no effect with TensorFlow, which runs on the old API "
                     f"stack. Use {counterpart} instead, or install ray-rllib-torch."
                 )
+    _validate_model_and_data(config, names)
+    if config.action_space is not None and config.algo_class is not None:
+        policy_class = config.algo_class.get_default_policy_class(config)
+        validate_actions(policy_class, config.action_space)
+
+
+def validate_actions(policy_class: Any, space: Any) -> None:
+    """Runs again for each policy, as the space is seldom known before the environment exists."""
+    if not active():
+        return
+    name = getattr(policy_class, "__name__", "").removesuffix("_traced").removesuffix("_eager")
+    discrete = isinstance(space, spaces.Discrete)
+    vector = isinstance(space, spaces.Box | Simplex) and len(space.shape) == 1
+    limits = {
+        "DQNTFPolicy": (discrete, "a Discrete"),
+        "SACTFPolicy": (discrete or vector, "a Discrete or a one-dimensional Box"),
+        "CQLTFPolicy": (vector, "a one-dimensional Box"),
+    }
+    fits, wanted = limits.get(name, (True, ""))
+    if not fits:
+        algorithm = name.removesuffix("TFPolicy")
+        raise UnsupportedSpaceException(
+            f"Action space {space} is not supported for {algorithm}. Wrap the environment so "
+            f"that it takes {wanted}, or use {'MARWIL' if algorithm == 'CQL' else 'PPO'}."
+        )
+
+
+def _validate_model_and_data(config: Any, names: list[str]) -> None:
+    algorithm = names[0].removesuffix("Config")
+    replays = "DQNConfig" in names or "SACConfig" in names
+    offline = "MARWILConfig" in names or "CQLConfig" in names
+    models = [
+        getattr(config, name, {}) for name in ("model", "policy_model_config", "q_model_config")
+    ]
+    for memory in ("use_lstm", "use_attention"):
+        if replays and any(model.get(memory) for model in models):
+            config._value_error(
+                f"{algorithm} has no recurrent model with TensorFlow. Turn `{memory}` off and "
+                "stack observations in a gymnasium wrapper, or use PPO, APPO or IMPALA."
+            )
+    if offline and config.input_ != "sampler":
+        if config.observation_filter != "NoFilter":
+            config._value_error(
+                f"{algorithm} reads its data past the observation filter, so it would act on other "
+                'numbers than it learned from. Set observation_filter="NoFilter", and scale the '
+                "observations in the data and in the environment."
+            )
+        if len(config.policies) > 1:
+            config._value_error(
+                f"{algorithm} trains one policy from recorded data. Train each policy in a run "
+                "of its own, from that agent's data."
+            )
+    if "CQLConfig" in names and config.lagrangian:
+        _needs_torch(config, "`lagrangian`")
 
 
 def _needs_torch(config: Any, what: str) -> None:
