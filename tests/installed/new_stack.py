@@ -146,6 +146,9 @@ def train(algorithm):
     with mock.patch.object(learner, "_make_batch_if_necessary", make_and_keep):
         algorithm.train()
         if type(algorithm).__name__ in ASYNCHRONOUS:
+            # These merge their env runners' filters only after several updates.
+            while any(not count for count, *_ in filter_statistics(algorithm.env_runner).values()):
+                algorithm.train()
             learner._learner_thread_in_queue.join()
 
 
@@ -255,7 +258,8 @@ def batch(algorithm, case):
 
 
 def update(algorithm, batch):
-    learner_of(algorithm).module.is_stateful()  # DreamerV3's first answer takes random numbers.
+    for module in learner_of(algorithm).module.values():
+        module.is_stateful()  # DreamerV3's first answer takes random numbers.
     torch.manual_seed(0)
     np.random.seed(0)
     steps = algorithm.metrics.peek(("env_runners", LIFETIME), default=0)
