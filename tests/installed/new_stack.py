@@ -157,7 +157,9 @@ def on_the_runner(algorithm, function):
     if algorithm.config.is_offline:
         algorithm.eval_env_runner.set_state({"rl_module": algorithm.get_module().get_state()})
         return function(algorithm.eval_env_runner)
-    return algorithm.env_runner_group.foreach_env_runner(function)[-1]
+    local = not algorithm.config.num_env_runners
+    (result,) = algorithm.env_runner_group.foreach_env_runner(function, local_env_runner=local)
+    return result
 
 
 def filter_of(runner):

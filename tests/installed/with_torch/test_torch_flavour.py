@@ -33,7 +33,9 @@ def test_ppo_learns():
         train_until(algorithm, 100, iterations=20)
 
 
-@pytest.mark.parametrize("name", sorted(OFFLINE))
+@pytest.mark.parametrize(
+    "name", ["BC", *(pytest.param(n, marks=pytest.mark.slow) for n in sorted(OFFLINE - {"BC"}))]
+)
 def test_offline_algorithms_train_through_ray_data(name):
     """test_promise.py reads its recordings without Ray Data, and evaluates in an environment."""
     case = Case(name, "torch", "dict" if name == "BC" else "float32", "float32")

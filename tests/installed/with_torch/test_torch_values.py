@@ -57,7 +57,7 @@ def test_merged_statistics_are_numpys():
             assert_statistics((stats.n, stats.mean, stats.std), seen[agent])
 
 
-@pytest.mark.parametrize("team", [False, True])
+@pytest.mark.parametrize("team", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_the_filter_learns_what_remote_env_runners_saw(team):
     case = Case("PPO", "torch", filter=True, team=team)
     config = new_stack.config(case).env_runners(num_env_runners=2, batch_mode="complete_episodes")
