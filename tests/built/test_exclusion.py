@@ -22,6 +22,12 @@ INTRUDERS = [
 ]
 
 
+def for_each_intruder(in_ci):
+    """conda takes some 15 s to give up on each, so CI tries only a few."""
+    pairs = [pytest.param(*p, marks=[] if p in in_ci else pytest.mark.slow) for p in INTRUDERS]
+    return pytest.mark.parametrize(("flavour", "intruder"), pairs)
+
+
 @pytest.fixture(params=["conda", "micromamba"])
 def solve(request, workshop, linux_build):
     """Returns the names that an environment would hold, or None if that is refused."""
@@ -52,19 +58,12 @@ def test_what_is_refused_below_solves_beside_its_own_flavour(solve, tmp_path, fl
     assert friends <= solve("create", tmp_path / "env", *friends)
 
 
-@pytest.mark.parametrize(("flavour", "intruder"), INTRUDERS)
+@for_each_intruder(in_ci=[INTRUDERS[0], INTRUDERS[-1]])
 def test_refused_when_asked_at_once(solve, tmp_path, flavour, intruder):
     assert solve("create", tmp_path / "env", f"ray-rllib-{flavour}", intruder) is None
 
 
-# conda takes some 15 s to give up on each, so CI tries one.
-@pytest.mark.parametrize(
-    ("flavour", "intruder"),
-    [
-        pytest.param(*pair, marks=[] if pair == INTRUDERS[0] else pytest.mark.slow)
-        for pair in INTRUDERS
-    ],
-)
+@for_each_intruder(in_ci=INTRUDERS[:1])
 def test_refused_or_swapped_when_asked_later(solve, request, flavour, intruder):
     names = solve("install", request.getfixturevalue(f"{flavour}_env"), intruder)
     assert names is None or sum(bool(names & framework) for framework in FRAMEWORKS) == 1

@@ -19,6 +19,7 @@ def requiring(records, old, new):
     ]
 
 
+@pytest.mark.slow
 def test_the_command_names_the_framework_of_each_flavour():
     command = [sys.executable, "-m", "feedstock", "solve", "linux-64", "--python", "3.11"]
     printed = run(*command, cwd=ROOT).stdout

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from cluster import RAY, free_port, node, use_a_token
 from starting import in_agents
@@ -23,7 +24,9 @@ def test_two_clusters_share_a_machine(tmp_path):
 
     def agent_port_seen_by_a_job(port, dashboard):
         options = ("--head", f"--port={port}", f"--dashboard-port={dashboard}")
-        running.enter_context(node(*options, **slow_agents))
+        # A job's script joins the cluster that was last recorded in its temporary folder.
+        own_folder = f"--temp-dir={Path.home()}/{port}"
+        running.enter_context(node(*options, own_folder, **slow_agents))
         submit = [RAY, "job", "submit", f"--address=http://127.0.0.1:{dashboard}", "--"]
         job = subprocess.run(
             [*submit, sys.executable, tmp_path / "job.py"], capture_output=True, text=True

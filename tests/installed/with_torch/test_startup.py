@@ -66,6 +66,7 @@ def test_a_stuck_agent_names_the_time_limit():
         run_python(RUN_A_TASK, "local", RAY_AGENT_START_TIMEOUT_S="1", **variables)
 
 
+@pytest.mark.slow
 def test_quiet_network():
     assert_a_head_node_sends_nothing()
 
