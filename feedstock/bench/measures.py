@@ -118,11 +118,25 @@ def first_run(c: Contenders) -> dict[str, Run]:
         variables = {**os.environ, "RAY_FEEDSTOCK_CACHE": str(folder / "cache")}
         variables["CONDA_PKGS_DIRS"] = str(folder / "pkgs")
         channels = ["--channel", (clone / "build_artifacts").as_uri(), *toolchain.CONDA_FORGE]
-        train: Command = [prefix / "bin" / "python", RECIPE / "tests" / "flavour.py", "torch"]
+        train: Command = [
+            prefix / "bin" / "python",
+            "-m",
+            "pytest",
+            RECIPE / "tests/test_flavour.py",
+        ]
         commands: list[Command] = [
             ["git", "clone", ROOT, clone],
             [sys.executable, clone / "build-locally.py", "--no-test"],
-            ["micromamba", "create", "--yes", "--prefix", prefix, *channels, "ray-rllib-torch"],
+            [
+                "micromamba",
+                "create",
+                "--yes",
+                "--prefix",
+                prefix,
+                *channels,
+                "ray-rllib-torch",
+                "pytest",
+            ],
             [sys.executable, RECIPE / "tests" / "isolated.py", *train],
         ]
         for command in commands:
