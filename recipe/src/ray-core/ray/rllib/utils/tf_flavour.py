@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import tree
 from gymnasium import spaces
 from ray.rllib.utils import flavour
 from ray.rllib.utils.error import UnsupportedSpaceException
@@ -101,7 +102,9 @@ def validate(config: Any) -> None:
         settings.update(_NEW_STACK_SETTINGS_BY_CONFIG.get(name, {}))
     defaults = vars(classes[0]())
     for setting, counterpart in settings.items():
-        if setting in defaults and getattr(config, setting) != defaults[setting]:
+        # By their leaves, because msgpack and JSON turn tuples into lists.
+        given, default = getattr(config, setting, None), defaults.get(setting)
+        if setting in defaults and tree.flatten(given) != tree.flatten(default):
             name = f"`{setting.lstrip('_')}`"
             if counterpart is None:
                 _needs_torch(config, name)
