@@ -1,6 +1,7 @@
 """The ways to save and restore that the table of test_promise.py does not take."""
 
 import contextlib
+from unittest import mock
 
 import numpy as np
 import old_stack
@@ -10,11 +11,12 @@ from cases import Case
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.examples._old_api_stack.policy.random_policy import RandomPolicy
 from ray.rllib.policy.policy import Policy
+from ray.rllib.utils import tf_flavour
 from ray.rllib.utils.checkpoints import (
     convert_to_msgpack_checkpoint,
     convert_to_msgpack_policy_checkpoint,
 )
-from training import built
+from training import built, raises
 
 OBSERVATIONS = np.float32(ordinary.observations("float32"))
 
@@ -121,3 +123,17 @@ def test_msgpack_checkpoint_restores_whole(tmp_path):
 def test_msgpack_checkpoints_of_other_algorithms(case, tmp_path):
     mapping = {"policy_mapping_fn": lambda agent, *_, **__: case.policy_of(agent)}
     assert_survives_msgpack(case, tmp_path, **mapping)
+
+
+def test_a_checkpoint_opens_although_its_settings_are_now_refused(tmp_path):
+    config = old_stack.config(Case("BC", "tf2", filter=True)).framework(eager_tracing=False)
+    with mock.patch.object(tf_flavour, "_validate_model_and_data"), built(config) as original:
+        original.train()
+        original.save(str(tmp_path))
+        expected = scores(original.get_policy())
+    with contextlib.ExitStack() as cleanup:
+        restored = Algorithm.from_checkpoint(str(tmp_path))
+        cleanup.callback(restored.stop)
+        np.testing.assert_array_equal(scores(restored.get_policy()), expected)
+    with raises("past the observation filter"):
+        config.validate()

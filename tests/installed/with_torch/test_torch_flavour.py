@@ -80,7 +80,7 @@ def test_methods_of_the_old_api_stack_name_their_successors(tmp_path):
     with built(new_stack.config(Case("PPO", "torch"))) as algorithm:
         with raises(r"get_module\(\).forward_inference"):
             algorithm.compute_single_action([2.0, 3.0, 4.0])
-        with raises("rllib-export"):
+        with raises("save_to_path"):
             algorithm.export_policy_model(str(tmp_path))
 
 

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
+import logging
+from collections.abc import Iterator
 from typing import Any
 
 import tree
@@ -9,6 +13,9 @@ from gymnasium import spaces
 from ray.rllib.utils import flavour
 from ray.rllib.utils.error import UnsupportedSpaceException
 from ray.rllib.utils.spaces.simplex import Simplex
+
+logger = logging.getLogger(__name__)
+_restoring = contextvars.ContextVar("restoring", default=False)
 
 _TORCH_ONLY_CONFIGS = ("DreamerV3Config", "IQLConfig", "TQCConfig")
 
@@ -85,6 +92,16 @@ def set_replay_defaults(config: Any) -> None:
         }
 
 
+@contextlib.contextmanager
+def restoring() -> Iterator[None]:
+    """A checkpoint must open, even with a setting that a new run is refused."""
+    token = _restoring.set(True)
+    try:
+        yield
+    finally:
+        _restoring.reset(token)
+
+
 def validate(config: Any) -> None:
     """Refuses what would crash later, or be ignored in silence."""
     if not active():
@@ -155,7 +172,7 @@ def _validate_model_and_data(config: Any, names: list[str]) -> None:
             )
     if offline and config.input_ != "sampler":
         if config.observation_filter != "NoFilter":
-            config._value_error(
+            (logger.warning if _restoring.get() else config._value_error)(
                 f"{algorithm} reads its data past the observation filter, so it would act on other "
                 'numbers than it learned from. Set observation_filter="NoFilter", and scale the '
                 "observations in the data and in the environment."
