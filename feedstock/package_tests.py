@@ -130,7 +130,8 @@ class Tester:
 
     def _run(self, package: Package, command: Command) -> str:
         variables = toolchain.mamba_variables()
-        for name in ("RLLIB_FRAMEWORK", "PYTEST_ADDOPTS"):
+        # The last would make every worker compile the whole framework anew.
+        for name in ("RLLIB_FRAMEWORK", "PYTEST_ADDOPTS", "PYTHONDONTWRITEBYTECODE"):
             variables.pop(name, None)
         folder = package.root / "info" / "test"
         return self.installer.log.run("Its test", command, env=variables, cwd=folder)
