@@ -51,8 +51,8 @@ def test_mac_packages_are_audited_and_reported_as_not_run(workshop, linux_build)
 
 def test_builds_add_up_in_one_indexed_channel(workshop, linux_build):
     for config in (LINUX, ARM, MAC):
-        index = json.loads((workshop.channel / config.platform / "repodata.json").read_text())
         built = {package.archive.name for package in workshop.packages(config)}
+        index = json.loads((workshop.channel / config.platform / "repodata.json").read_text())
         assert len(built) >= 11
         assert built <= index["packages.conda"].keys()
 
