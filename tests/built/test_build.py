@@ -91,8 +91,8 @@ def test_platform_selects_the_variant(workshop, linux_build, config):
 
 def test_the_core_is_lean_and_carries_its_licences(workshop, linux_build):
     core = workshop.package(LINUX, "ray-core")
-    assert not [p for p in core.paths if p.endswith((".jar", ".js", ".map"))]
-    assert not [p for p in workshop.package(LINUX, "ray-default").paths if p.endswith(".map")]
+    assert not [p for p in core.paths if p.endswith((".jar", ".map"))]
+    assert any(p.endswith("dashboard/client/build/index.html") for p in core.paths)
     for path in (p for p in core.paths if p.endswith((".so", "/raylet"))):
         content = (core.root / path).read_bytes()
         assert b".debug_info" not in content if "thirdparty" in path else b".symtab" in content
