@@ -59,11 +59,17 @@ def test_too_little_room_is_refused_beforehand(target, tmp_path, monkeypatch):
     assert state(target) == {"good": "0"}
 
 
-def test_ctrl_c_waits_until_the_index_matches_the_files(target, tmp_path, monkeypatch):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_a_signal_waits_until_the_index_matches_the_files(
+    target, tmp_path, monkeypatch, request, number
+):
     index = channel.update_index
+    # Whoever started the tests may have it ignored.
+    before = signal.signal(number, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(number, before))
 
     def interrupted(*arguments, **options):
-        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(number)
         index(*arguments, **options)
 
     monkeypatch.setattr(channel, "update_index", interrupted)
