@@ -106,11 +106,15 @@ def dashboard_env(workshop, linux_build):
     )
 
 
+def pip_folder(workshop, name, requirement):
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target"]
+    return workshop.once(name, lambda folder: run(*pip, folder, requirement))
+
+
 @pytest.fixture(scope="session")
 def stock_ray(workshop):
     """A folder that, on PYTHONPATH, puts PyPI's Ray in the place of ours."""
-    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target"]
-    return workshop.once("stock", lambda folder: run(*pip, folder, pinned_wheel(LINUX)))
+    return pip_folder(workshop, "stock", pinned_wheel(LINUX))
 
 
 @pytest.fixture(scope="session")
@@ -141,7 +145,7 @@ def on_a_mac(workshop, torch_env):
 
 
 @pytest.fixture(scope="session")
-def setting_of(request, stock_ray):
+def setting_of(request, workshop, stock_ray):
     """The prefix and the variables of an environment, with `first` ahead on PYTHONPATH."""
 
     def setting(environment, *first):
@@ -150,6 +154,7 @@ def setting_of(request, stock_ray):
             prefix, variables = fixture("torch_env"), fixture("on_a_mac")(*first)
         else:
             prefix, variables = fixture(f"{environment}_env"), user_variables(*first, *HELPERS)
-        return prefix, {**variables, "STOCK_RAY": str(stock_ray)}
+        numpy_1 = pip_folder(workshop, "numpy-1", "numpy==1.26.4")
+        return prefix, {**variables, "STOCK_RAY": str(stock_ray), "NUMPY_1": str(numpy_1)}
 
     return setting

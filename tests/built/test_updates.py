@@ -1,7 +1,7 @@
-"""A channel and an environment of the first release take today's packages."""
+"""A channel, an environment and a checkpoint of the first release take today's packages."""
 
 import pytest
-from support import SITE_PACKAGES, build_locally, run
+from support import HELPERS, ISOLATED, SITE_PACKAGES, build_locally, run, user_variables
 
 from feedstock import RECIPE, ROOT, toolchain
 
@@ -21,12 +21,19 @@ def test_conda_update_all_brings_the_new_code(workshop, tmp_path):
         command += ["--channel", channel.as_uri(), *toolchain.CONDA_FORGE]
         run(*command, *arguments, env=toolchain.variables())
 
-    conda("create", "python=3.11", "ray-rllib-torch")
+    def checkpoint(action):
+        """Of the old API stack, whose pickles are no fixture because they hold code."""
+        code = f"import released_torch as r, sys; r.{action}(sys.argv[1], 'ppo_old_stack')"
+        run(*ISOLATED, prefix / "bin/python", "-c", code, tmp_path, env=user_variables(*HELPERS))
+
+    conda("create", "python=3.11", "ray-rllib-torch", "pytest")
+    checkpoint("write")
     new_module = "ray/_common/lazy_data_types.py"
     assert not (prefix / SITE_PACKAGES / new_module).exists()
 
     build_locally("--no-test", "--output-dir", channel)
     conda("update", "--all")
+    checkpoint("assert_opens_whole_and_resumes")
     source = (RECIPE / "src/ray-core" / new_module).read_text()
     assert (prefix / SITE_PACKAGES / new_module).read_text() == source
     # It has moved to another package.

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 from unittest import mock
 
@@ -22,13 +21,6 @@ MODULE = "learner_group/learner/rl_module/default_policy"
 @pytest.mark.parametrize("name", released_torch.KEPT)
 def test_released_checkpoints_open_whole_and_resume(name):
     released_torch.assert_opens_whole_and_resumes(released_torch.FOLDER, name)
-
-
-@pytest.mark.skipif("RELEASED_PYTHON" not in os.environ, reason="RELEASED_PYTHON is not set")
-def test_a_released_checkpoint_of_the_old_api_stack_opens_whole_and_resumes(tmp_path):
-    code = "import released_torch, sys; released_torch.write(sys.argv[1], 'ppo_old_stack')"
-    subprocess.run([os.environ["RELEASED_PYTHON"], "-B", "-c", code, tmp_path], check=True)
-    released_torch.assert_opens_whole_and_resumes(tmp_path, "ppo_old_stack")
 
 
 def test_sac_keeps_its_temperature(tmp_path):
@@ -72,7 +64,6 @@ def test_a_checkpoint_opens_without_the_modules_of_numpy_2():
     np.testing.assert_allclose(output["action_dist_inputs"].detach()[0], expected, rtol=1e-5)
 
 
-@pytest.mark.skipif("NUMPY_1" not in os.environ, reason="NUMPY_1 names no folder with NumPy 1.26")
 def test_checkpoints_of_numpy_2_open_with_numpy_1(tmp_path):
     config = released_torch.configs()["sac"]
     with built(config) as algorithm:
