@@ -31,8 +31,15 @@ def parser() -> argparse.ArgumentParser:
     patches.add_argument("--dir", type=Path, default=ROOT / "patch-workspace")
     bench = command("bench", help="measure the linux-64 packages beside stock Ray")
     bench.add_argument("measures", nargs="*", metavar="MEASURE", help="default: all of them")
-    bench.add_argument("--runs", type=int, default=5, help="per contender (default: 5)")
+    bench.add_argument("--runs", type=int, help="per contender (default: 1 to 3, by measure)")
     bench.add_argument("--json", type=Path, metavar="FILE", help="write the figures here too")
+    bench.add_argument(
+        "--chart",
+        type=Path,
+        default=ROOT / "docs" / "env-runners.svg",
+        metavar="FILE",
+        help="where env-runners draws its chart (default: docs/env-runners.svg)",
+    )
     return parser
 
 
@@ -62,7 +69,7 @@ def run() -> int:
     if options.command == "solve":
         return solves.run(options)
     if options.command == "bench":
-        return bench.run(options.measures, options.runs, options.json)
+        return bench.run(options.measures, options.runs, options.json, options.chart)
     if options.command == "rerender":
         changed = rerender.rerender(ROOT)
         print("\n".join(f"Changed {path}" for path in changed) or "Nothing changed.")

@@ -2,85 +2,103 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import platform
-import statistics
 import tempfile
+import time
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from .. import toolchain
 from ..configs import host_platform
 from ..errors import FeedstockError
 from ..process import Log
-from ..report import table
-from .contenders import Contenders, Run
-from .measures import MEASURES, WARMED_UP
+from . import chart
+from .contenders import Contenders
+from .figures import Figure, as_table, compare, per_further_runner
+from .measures import MEASURES, RUNS
+
+__all__ = ["Figure", "as_table", "compare", "run"]
 
 
-@dataclass(frozen=True)
-class Figure:
-    measure: str
-    metric: str
-    contender: str
-    median: float
-    low: float
-    high: float
-    ratio: float
+@dataclass
+class Results:
+    log: Log
+    json_file: Path | None
+    runs: int
+    figures: list[Figure] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+    def save(self) -> None:
+        if self.json_file:
+            document = {
+                "machine": {"system": platform.platform(), "cpus": os.cpu_count()},
+                "runs": self.runs,
+                "figures": list(map(asdict, self.figures)),
+                "failures": self.failures,
+                "seconds": self.seconds,
+            }
+            self.json_file.write_text(json.dumps(document, indent=2) + "\n")
+
+    @contextlib.contextmanager
+    def attempt(self, doing: str, name: str) -> Iterator[None]:
+        """A measure that fails costs only its own figures."""
+        self.log.step(f"{doing} {name}")
+        started = time.monotonic()
+        try:
+            yield
+        except Exception as error:
+            self.failures[name] = str(error) if isinstance(error, FeedstockError) else repr(error)
+            self.log.note(f"  {self.failures[name]}")
+        self.seconds[name] += round(time.monotonic() - started)
+        self.save()
 
 
-def compare(measure: str, contenders: dict[str, Run], runs: int) -> list[Figure]:
-    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for _ in range(runs):
-        for contender, run_once in contenders.items():
-            for metric, value in run_once().items():
-                samples[metric][contender].append(value)
-    figures = []
-    for metric, by_contender in samples.items():
-        baseline = statistics.median(next(iter(by_contender.values())))
-        for name, values in by_contender.items():
-            median = statistics.median(values)
-            figures.append(
-                Figure(measure, metric, name, median, min(values), max(values), median / baseline)
-            )
-    return figures
+def measure_all(
+    names: list[str], runs: int | None, available: Contenders, results: Results
+) -> None:
+    # All are prepared first, so that nothing is still being installed or packed later on.
+    prepared = {}
+    for name in names:
+        with results.attempt("Preparing", name):
+            prepared[name] = MEASURES[name](available)
+    for name, contenders in prepared.items():
+        with results.attempt("Measuring", name):
+            figures = compare(name, contenders, runs or RUNS.get(name, 1))
+            results.figures += figures + per_further_runner(figures)
 
 
-def as_table(figures: list[Figure]) -> str:
-    rows = [["measure", "metric", "contender", "median", "spread", "ratio"]]
-    for f in figures:
-        numbers = [f"{f.median:.5g}", f"{f.low:.5g} to {f.high:.5g}", f"{f.ratio:.2f}x"]
-        rows.append([f.measure, f.metric, f.contender, *numbers])
-    return table(rows)
-
-
-def run(names: list[str], runs: int, json_file: Path | None) -> int:
+def run(
+    names: list[str], runs: int | None, json_file: Path | None, chart_file: Path | None = None
+) -> int:
     if unknown := set(names) - MEASURES.keys():
         raise FeedstockError(f"There is no measure '{min(unknown)}'. Choose {', '.join(MEASURES)}.")
-    if runs < 1:
+    if runs is not None and runs < 1:
         raise FeedstockError("--runs must be 1 or more.")
     if host_platform() != "linux-64":
         raise FeedstockError("The benchmarks run the linux-64 packages. Use an x86-64 Linux host.")
+    if chart_file and not chart_file.parent.is_dir():
+        raise FeedstockError(f"There is no folder {chart_file.parent}. Give --chart another file.")
+    names = [name for name in MEASURES if name in names or not names]
     log = Log(toolchain.cache() / "logs" / "bench.log")
-    machine = {"system": platform.platform(), "cpus": os.cpu_count()}
-    figures: list[Figure] = []
-
-    def save() -> None:
-        if json_file:
-            document = {"machine": machine, "runs": runs, "figures": list(map(asdict, figures))}
-            json_file.write_text(json.dumps(document, indent=2) + "\n")
-
-    save()  # Now, so that a path that cannot be written costs no measurements.
+    results = Results(log, json_file, runs or max(RUNS.get(name, 1) for name in names))
+    results.save()  # Now, so that a path that cannot be written costs no measurements.
     with tempfile.TemporaryDirectory(dir=toolchain.cache()) as folder:
         available = Contenders(Path(folder), log)
-        for name in names or MEASURES:
-            log.step(f"Measuring {name}")
-            contenders = MEASURES[name](available)
-            if name in WARMED_UP:
-                compare(name, contenders, runs=1)
-            figures += compare(name, contenders, runs)
-            save()
-    print(as_table(figures))
+        # The others can use the packages that it builds.
+        first = [name for name in names if name == "first-run"]
+        measure_all(first, runs, available, results)
+        measure_all(names[len(first) :], runs, available, results)
+    print(as_table(results.figures))
+    if chart_file and "env-runners" in names and "env-runners" not in results.failures:
+        chart_file.write_text(chart.draw(results.figures))
+        print(f"Drew {chart_file}")
+    if results.failures:
+        failed = "\n".join(f"{name}: {why}" for name, why in results.failures.items())
+        raise FeedstockError(f"Some measures have no figures. Run them again by name.\n{failed}")
     return 0

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import json
 import os
+import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 from .. import RECIPE, ROOT, configs, recipe_files, toolchain
 from ..environments import Installer
+from ..errors import FeedstockError
 from ..process import Command, Log
+from .figures import Run
 
 CONFIG = configs.find("linux-64", configs.DEFAULT_PYTHON)
 SITE_PACKAGES = f"lib/python{CONFIG.python}/site-packages"
@@ -20,27 +23,53 @@ SITE_PACKAGES = f"lib/python{CONFIG.python}/site-packages"
 # The rest may differ: conda-forge's Ray links its gRPC, which holds back protobuf and pyarrow.
 PINNED_ALIKE = {"python", "pytorch", "pandas", "scipy", "gymnasium"}
 
-Run = Callable[[], dict[str, float]]
+STABLE_BASELINES = "stable-baselines3==2.9.2"
+# Long enough for any workload, so that one that hangs costs only its own measure.
+LONGEST_RUN = "15m"
 
 
 @dataclass
 class Contenders:
     folder: Path
     log: Log
+    _build_failed: bool = False
 
     def build(self, platform: str, channel: Path, *options: str) -> None:
         command: Command = [sys.executable, ROOT / "build-locally.py", platform]
         self.log.run("The build", [*command, "--no-test", "--output-dir", channel, *options])
 
+    @property
+    def clone(self) -> Path:
+        """Where the measure `first-run` builds the last commit."""
+        return self.folder / "first-run" / "clone"
+
+    @cached_property
+    def channel(self) -> Path:
+        if (self.clone.parent / "finished").exists():
+            changes = ["git", "-C", str(ROOT), "status", "--porcelain", "recipe", "feedstock"]
+            if not subprocess.check_output(changes):
+                return self.clone / "build_artifacts"
+        if self._build_failed:
+            raise FeedstockError("There are no packages to measure, because the build failed.")
+        self._build_failed = True
+        self.build("linux_64", self.folder / "channel")
+        return self.folder / "channel"
+
     @cached_property
     def installer(self) -> Installer:
-        self.build("linux_64", self.folder / "channel")
-        return Installer(CONFIG, self.folder / "channel", self.log)
+        return Installer(CONFIG, self.channel, self.log)
 
     def _environment(self, name: str, specs: Sequence[str]) -> Path:
         # Ray's workers import from the working folder, so none in it may be called `torch`.
         prefix = self.folder / f"{name}-flavour"
         self.installer.create(prefix, specs)
+        return self._warmed_up(prefix)
+
+    def _warmed_up(self, prefix: Path) -> Path:
+        """Python compiles each module on its first import, which no run is to pay for."""
+        optimizer = ["torch._dynamo"] if (prefix / SITE_PACKAGES / "torch").exists() else []
+        modules = ["ray.rllib.algorithms", "pandas", "pyarrow", "scipy.signal", *optimizer]
+        self.workload(prefix, "imports", *modules)()
         return prefix
 
     @cached_property
@@ -65,7 +94,7 @@ class Contenders:
         prefix = self.folder / "conda-forge"
         Installer(CONFIG, None, self.log).create(prefix, ["ray-core", *specs])
         self.log.step(f"conda-forge supplied {next(prefix.glob('conda-meta/ray-core-*')).stem}")
-        return prefix
+        return self._warmed_up(prefix)
 
     def _pip_folder(self, name: str, *arguments: str | Path) -> Path:
         command: Command = [sys.executable, "-m", "pip", "install", "--target"]
@@ -81,18 +110,33 @@ class Contenders:
     @cached_property
     def stray_tensorflow(self) -> Path:
         version = recipe_files.variable("tensorflow_version")
-        return self._pip_folder("stray", f"tensorflow=={version}")
+        stray = self._pip_folder("stray", "--no-compile", f"tensorflow=={version}")
+        self.workload(self.torch, "imports", "ray.rllib", stock=True, stray=stray)()
+        return stray
+
+    @cached_property
+    def stable_baselines(self) -> Path:
+        """Without the PyTorch that it would bring. It imports Matplotlib."""
+        self._pip_folder("baselines", "--no-compile", "matplotlib")
+        return self._pip_folder("baselines", "--no-deps", STABLE_BASELINES)
 
     def workload(
-        self, prefix: Path, *arguments: str, stock: bool = False, stray: Path | None = None
+        self,
+        prefix: Path,
+        *arguments: str,
+        stock: bool = False,
+        stray: Path | None = None,
+        script: str = "workloads.py",
+        **variables: str,
     ) -> Run:
         path = [self.stock] if stock else []
         path += [prefix / SITE_PACKAGES, stray] if stray else []
-        return partial(self._run, prefix, arguments, os.pathsep.join(map(str, path)))
+        variables["PYTHONPATH"] = os.pathsep.join(map(str, path))
+        command: Command = ["timeout", LONGEST_RUN, sys.executable, RECIPE / "tests/isolated.py"]
+        command += ["env", *(f"{name}={value}" for name, value in variables.items())]
+        command += [prefix / "bin" / "python", "-P", Path(__file__).with_name(script), *arguments]
+        return partial(self._run, command)
 
-    def _run(self, prefix: Path, arguments: Sequence[str], path: str) -> dict[str, float]:
-        command: Command = [sys.executable, RECIPE / "tests" / "isolated.py", "env"]
-        command += [f"PYTHONPATH={path}", prefix / "bin" / "python", "-P"]
-        command += [Path(__file__).with_name("workloads.py"), *arguments]
+    def _run(self, command: Command) -> dict[str, float]:
         output = self.log.run("A benchmark", command, cwd=self.folder)
         return dict(json.loads(output.partition("\nFIGURES ")[2].splitlines()[0]))

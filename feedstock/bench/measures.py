@@ -7,14 +7,19 @@ import os
 import shutil
 import sys
 import time
+import zipfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import yaml
+import zstandard
 
 from .. import RECIPE, ROOT, configs, recipe_files, toolchain
 from ..process import Command
-from .contenders import CONFIG, SITE_PACKAGES, Contenders, Run
+from .contenders import CONFIG, SITE_PACKAGES, Contenders
+from .figures import Run
 
 IMPORT_PPO = ("imports", "ray.rllib.algorithms.ppo")
 
@@ -26,6 +31,12 @@ with tempfile.TemporaryDirectory() as tree, tempfile.TemporaryFile() as file:
     with zstandard.ZstdCompressor(level=10, threads=-1).stream_writer(file) as stream:
         with tarfile.open(fileobj=stream, mode="w|") as tar:
             tar.add(tree)
+"""
+
+FIRST_ITERATION = """
+from ray.rllib.algorithms.ppo import PPOConfig
+config = PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=1)
+config.training(train_batch_size=128, num_epochs=1).build_algo().train()
 """
 
 
@@ -57,7 +68,7 @@ def import_tf(c: Contenders) -> dict[str, Run]:
 
 
 def ppo_torch(c: Contenders) -> dict[str, Run]:
-    ppo = ("ppo", "2", "torch")
+    ppo = ("ppo", "2", "torch", "2000")
     return {
         "stock": c.workload(c.torch, *ppo, stock=True),
         "ours": c.workload(c.torch, *ppo),
@@ -67,12 +78,65 @@ def ppo_torch(c: Contenders) -> dict[str, Run]:
 
 
 def ppo_tf(c: Contenders) -> dict[str, Run]:
-    ppo = ("ppo", "2", "tf2")
+    ppo = ("ppo", "2", "tf2", "2000")
     return {"stock": c.workload(c.tf, *ppo, stock=True), "ours": c.workload(c.tf, *ppo)}
 
 
 def env_runners(c: Contenders) -> dict[str, Run]:
-    return {f"ours, {n}": c.workload(c.torch, "ppo", n, "torch") for n in ("1", "2", "10")}
+    return {
+        f"{name}, {n}": c.workload(c.torch, "ppo", n, "torch", "400", stock=name == "stock")
+        for name in ("ours", "stock")
+        for n in ("1", "2", "10")
+    }
+
+
+def env_runners_tf(c: Contenders) -> dict[str, Run]:
+    return {
+        f"{name}, {n}": c.workload(c.tf, "ppo", n, "tf2", "400", stock=name == "stock")
+        for name in ("ours", "stock")
+        for n in ("2", "4")
+    }
+
+
+def tuner(c: Contenders) -> dict[str, Run]:
+    trials = ("tuner", "4", "2")
+    return {"stock": c.workload(c.torch, *trials, stock=True), "ours": c.workload(c.torch, *trials)}
+
+
+def small_jobs(c: Contenders) -> dict[str, Run]:
+    """What the worker template costs a job that is too small to use it."""
+    jobs = {
+        "no RLlib": ["one_task"],
+        "no env runner": ["ppo", "0", "torch", "200"],
+        "one env runner": ["ppo", "1", "torch", "200"],
+    }
+
+    def run(setting: str) -> dict[str, float]:
+        figures: dict[str, float] = {}
+        for job, arguments in jobs.items():
+            result = c.workload(prefix, *arguments, RAY_WORKER_TEMPLATE=setting)()
+            figures |= {f"{job}: {name}": result[name] for name in ("PSS MB", "CPU s", "seconds")}
+        return figures
+
+    prefix = c.torch
+    return {"template off": partial(run, "0"), "ours": partial(run, "")}
+
+
+def train_cpu(c: Contenders) -> dict[str, Run]:
+    loop = partial(c.workload, c.torch, script="training_loops.py")
+    return {
+        "stock": loop("rllib", stock=True),
+        "ours": loop("rllib"),
+        "Stable-Baselines3": loop("baselines", stray=c.stable_baselines),
+        "bare PyTorch": loop("bare"),
+    }
+
+
+def aggregators(c: Contenders) -> dict[str, Run]:
+    return {
+        "stock": c.workload(c.torch, "aggregators", stock=True),
+        "ours": c.workload(c.torch, "aggregators"),
+    }
 
 
 def tasks(c: Contenders) -> dict[str, Run]:
@@ -87,18 +151,29 @@ def small_board(c: Contenders) -> dict[str, Run]:
     return {"ours": c.workload(c.torch, "peak", str(ROOT / "examples" / "small_board.py"))}
 
 
-def download(c: Contenders) -> dict[str, Run]:
+def _size_at_release_compression(archive: Path) -> int:
     settings = yaml.safe_load((ROOT / "conda-forge.yml").read_text())["conda_build"]
-    channel = c.folder / "release"
-    c.build("linux_64", channel, "--compression", str(settings["zstd_compression_level"]))
+    compressor = zstandard.ZstdCompressor(level=settings["zstd_compression_level"])
+    size = archive.stat().st_size
+    with zipfile.ZipFile(archive) as package:
+        for member in package.infolist():
+            if member.filename.endswith(".zst"):
+                tar = zstandard.ZstdDecompressor().stream_reader(package.open(member)).read()
+                size += len(compressor.compress(tar)) - member.compress_size
+    return size
+
+
+def download(c: Contenders) -> dict[str, Run]:
+    # It takes minutes on one core, while the environments are made on another.
+    archive = next(c.channel.glob("linux-64/ray-core-*"))
+    ours = ThreadPoolExecutor().submit(_size_at_release_compression, archive)
     wheel = recipe_files.pinned_wheels(CONFIG)[0]
     record = next(c.conda_forge.glob("conda-meta/ray-core-*.json"))
-    sizes = {
-        "wheel": wheel.fetch(toolchain.cache(), wheel.pin()).stat().st_size,
-        "ours": next(channel.glob("linux-64/ray-core-*")).stat().st_size,
-        "conda-forge": json.loads(record.read_text())["size"],
+    return {
+        "wheel": lambda: {"MB": wheel.fetch(toolchain.cache(), wheel.pin()).stat().st_size / 1e6},
+        "ours": lambda: {"MB": ours.result() / 1e6},
+        "conda-forge": lambda: {"MB": json.loads(record.read_text())["size"] / 1e6},
     }
-    return {name: partial(dict, MB=size / 1e6) for name, size in sizes.items()}
 
 
 def build(c: Contenders) -> dict[str, Run]:
@@ -111,36 +186,20 @@ def build(c: Contenders) -> dict[str, Run]:
 
 def first_run(c: Contenders) -> dict[str, Run]:
     """From a fresh clone and empty caches to the end of the first training iteration."""
-    folder = c.folder / "first-run"
+    folder, prefix = c.clone.parent, c.clone.parent / "env"
 
     def steps() -> None:
-        clone, prefix = folder / "clone", folder / "env"
         variables = {**os.environ, "RAY_FEEDSTOCK_CACHE": str(folder / "cache")}
         variables["CONDA_PKGS_DIRS"] = str(folder / "pkgs")
-        channels = ["--channel", (clone / "build_artifacts").as_uri(), *toolchain.CONDA_FORGE]
-        train: Command = [
-            prefix / "bin" / "python",
-            "-m",
-            "pytest",
-            RECIPE / "tests/test_flavour.py",
-        ]
+        train: Command = [prefix / "bin" / "python", "-c", FIRST_ITERATION]
         commands: list[Command] = [
-            ["git", "clone", ROOT, clone],
-            [sys.executable, clone / "build-locally.py", "--no-test"],
-            [
-                "micromamba",
-                "create",
-                "--yes",
-                "--prefix",
-                prefix,
-                *channels,
-                "ray-rllib-torch",
-                "pytest",
-            ],
+            ["git", "clone", ROOT, c.clone],
+            [sys.executable, c.clone / "build-locally.py", "--no-test", "--install", prefix],
             [sys.executable, RECIPE / "tests" / "isolated.py", *train],
         ]
         for command in commands:
             c.log.run("The first run", command, env={**toolchain.mamba_variables(), **variables})
+        (folder / "finished").touch()
 
     def run() -> dict[str, float]:
         shutil.rmtree(folder, ignore_errors=True)
@@ -152,17 +211,22 @@ def first_run(c: Contenders) -> dict[str, Run]:
 MEASURES = {
     measure.__name__.replace("_", "-"): measure
     for measure in (
+        first_run,
+        download,
         import_torch,
         import_tf,
         ppo_torch,
         ppo_tf,
         env_runners,
+        env_runners_tf,
+        tuner,
+        small_jobs,
+        train_cpu,
+        aggregators,
         tasks,
         small_board,
-        download,
         build,
-        first_run,
     )
 }
-# Their first run fills caches, .pyc files among them, and is not counted.
-WARMED_UP = {"import-torch", "import-tf", "build"}
+# The others run once: they are about memory and size, which hardly vary, or take minutes.
+RUNS = {"import-torch": 2, "import-tf": 2, "train-cpu": 3}

@@ -13,8 +13,11 @@ import re
 import resource
 import subprocess
 import sys
+import tempfile
+import threading
 import time
 from pathlib import Path
+from typing import Any
 
 
 def total_pss_mb(*ignored: int) -> float:
@@ -27,6 +30,20 @@ def total_pss_mb(*ignored: int) -> float:
     return kilobytes / 1024
 
 
+def machine_cpu_seconds() -> float:
+    """Of the whole machine, since nothing else counts the workers that have exited."""
+    user, nice, system = Path("/proc/stat").read_text().split()[1:4]
+    return (int(user) + int(nice) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+CPU_AT_START, CLOCK_AT_START = machine_cpu_seconds(), time.perf_counter()
+
+
+def footprint() -> dict[str, float]:
+    cpu, seconds = machine_cpu_seconds() - CPU_AT_START, time.perf_counter() - CLOCK_AT_START
+    return {"PSS MB": total_pss_mb(), "CPU s": cpu, "seconds": seconds}
+
+
 def imports(*modules: str) -> dict[str, float]:
     for module in modules:
         importlib.import_module(module)
@@ -34,24 +51,101 @@ def imports(*modules: str) -> dict[str, float]:
     return {"peak MB": usage.ru_maxrss / 1024, "CPU s": usage.ru_utime + usage.ru_stime}
 
 
-def ppo(runners: str, framework: str) -> dict[str, float]:
-    import ray
+def ppo_config(runners: int, framework: str, steps: int) -> Any:
     from ray.rllib.algorithms.ppo import PPOConfig
 
-    ray.init(num_cpus=int(runners), include_dashboard=False)
-    config = PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=int(runners))
+    config = PPOConfig().environment("CartPole-v1")
     if framework == "tf2":
         config.framework("tf2").api_stack(
             enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False
         )
-    steps, timed = 2000, 3
-    algorithm = config.training(train_batch_size=steps, num_epochs=4).build_algo()
+    config.env_runners(num_env_runners=runners, sample_timeout_s=300)
+    return config.training(train_batch_size=steps, num_epochs=4)
+
+
+def ppo(runners: str, framework: str, steps: str) -> dict[str, float]:
+    """Two iterations, of which the second gives the speed."""
+    import ray
+
+    config = ppo_config(int(runners), framework, int(steps))
+    ray.init(num_cpus=max(int(runners), 1), include_dashboard=False)
+    algorithm = config.build_algo()
     algorithm.train()
     started = time.perf_counter()
-    for _ in range(timed):
-        algorithm.train()
-    seconds = time.perf_counter() - started
-    return {"PSS MB": total_pss_mb(), "env steps/s": steps * timed / seconds}
+    algorithm.train()
+    speed = int(steps) / (time.perf_counter() - started)
+    return {**footprint(), "env steps/s": speed}
+
+
+def one_task() -> dict[str, float]:
+    import ray
+
+    ray.init(num_cpus=1, include_dashboard=False)
+    ray.get(ray.remote(lambda: None).remote())
+    return footprint()
+
+
+def tuner(count: str, runners: str) -> dict[str, float]:
+    """Measured at the moment when every trial has trained twice."""
+    import ray
+    from ray import tune
+
+    trials, figures = int(count), {}
+    folder = Path(tempfile.mkdtemp(dir=Path.home()))
+
+    def hold(*, result: dict[str, Any], **_: Any) -> None:
+        if result["training_iteration"] == 2:
+            (folder / f"ready-{os.getpid()}").touch()
+            while not (folder / "measured").exists():
+                time.sleep(0.2)
+
+    def measure() -> None:
+        while len(list(folder.glob("ready-*"))) < trials:
+            time.sleep(0.2)
+        figures.update(footprint())
+        (folder / "measured").touch()
+
+    config = ppo_config(int(runners), "torch", 400).callbacks(on_train_result=hold)
+    ray.init(num_cpus=trials * (int(runners) + 1), include_dashboard=False)
+    threading.Thread(target=measure, daemon=True).start()
+    settings = tune.RunConfig(
+        stop={"training_iteration": 2},
+        verbose=0,
+        checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        failure_config=tune.FailureConfig(fail_fast="raise"),
+    )
+    samples = tune.TuneConfig(num_samples=trials)
+    tune.Tuner("PPO", param_space=config, tune_config=samples, run_config=settings).fit()
+    return figures
+
+
+def aggregators() -> dict[str, float]:
+    """Env steps sampled, with one env runner and the learner in the driver."""
+    import ray
+    from ray.rllib.algorithms.appo import APPOConfig
+    from ray.rllib.algorithms.impala import IMPALAConfig
+
+    def sampled(result: dict[str, Any]) -> int:
+        return int(result.get("env_runners", {}).get("num_env_steps_sampled_lifetime", 0))
+
+    ray.init(num_cpus=3, include_dashboard=False)
+    figures = {}
+    for name, make_config in (("APPO", APPOConfig), ("IMPALA", IMPALAConfig)):
+        for count in range(3):
+            config = make_config().environment("CartPole-v1")
+            config.env_runners(num_env_runners=1, num_envs_per_env_runner=5)
+            config.learners(num_learners=0, num_aggregator_actors_per_learner=count)
+            config.training(train_batch_size_per_learner=250)
+            algorithm = config.reporting(min_time_s_per_iteration=1).build_algo()
+            before = sampled(algorithm.train())
+            cpu, started = machine_cpu_seconds(), time.perf_counter()
+            steps = max(sampled(algorithm.train()) for _ in range(3)) - before
+            cpu, seconds = machine_cpu_seconds() - cpu, time.perf_counter() - started
+            case = f"{name}, {count} aggregators"
+            figures[f"{case}: env steps/s"] = steps / seconds
+            figures[f"{case}: env steps/CPU s"] = steps / cpu
+            algorithm.stop()
+    return figures
 
 
 def tasks() -> dict[str, float]:

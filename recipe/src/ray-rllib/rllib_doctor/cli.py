@@ -6,7 +6,7 @@ import signal
 import sys
 from dataclasses import asdict
 
-from . import Check, installation, machine, runtime, settings
+from . import Check, installation, machine, runtime, settings, worker_template
 
 
 def main() -> int:
@@ -37,6 +37,7 @@ def main() -> int:
     try:
         add(machine.checks() + installation.checks() + settings.checks())
         add(runtime.checks(installation.framework_in_use(), options.timeout))
+        add([worker_template.check(checks)])
     except OSError as error:
         add([Check("ray_start", "failed", str(error), "Make /tmp writable, with some room.")])
     except KeyboardInterrupt:

@@ -1,0 +1,141 @@
+"""Marks the actors that are to be forked, with a variable in their runtime_env.
+
+Whatever an actor submits inherits its runtime_env, and can override a variable but not
+remove it. So a marked worker gives an empty mark to tasks and to other people's actors.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray._private.worker_template import switch
+from ray._private.worker_template.launcher import MARK, folder_of
+
+_TRIAL = "ray.rllib.algorithms.algorithm.Algorithm"
+_LEARNER = "ray.rllib.core.learner.learner.Learner"
+_HELPERS = {
+    _LEARNER,
+    "ray.rllib.algorithms.utils.AggregatorActor",
+    "ray.rllib.env.env_runner.EnvRunner",
+    "ray.rllib.env.env_runner_state_server.EnvRunnerStateServer",
+    "ray.rllib.utils.runners.runner.Runner",
+}
+# Any other field brings another Python, or code that must run before RLlib is imported.
+_HARMLESS_FIELDS = {"config", "env_vars", "excludes", "py_modules", "working_dir"}
+
+
+@dataclass
+class _Plan:
+    """Which of the actors that this process creates next have company.
+
+    A template costs some memory of its own, so it pays from the second worker on.
+    """
+
+    trials: bool = False
+    helpers: bool = False
+    seeded: bool = False
+
+
+_plan = _Plan()
+
+
+def plan_trial(trial: Any, total_trials: int) -> None:
+    bundles = trial.placement_group_factory.bundles
+    _plan.trials = total_trials > 1 or len(bundles) > 1
+
+
+def plan_algorithm(config: Any) -> None:
+    actors = config.num_env_runners + config.evaluation_num_env_runners
+    if config.enable_rl_module_and_learner:
+        aggregators = config.num_aggregator_actors_per_learner * (config.num_learners or 1)
+        actors += config.num_learners + aggregators
+        actors += bool(config.num_env_runners and config.use_env_runner_state_server)
+    _plan.helpers = actors > 1 or _is_marked()
+    _plan.seeded = config.seed is not None
+
+
+def for_task(info: str | None) -> str | None:
+    """Takes and returns a serialized RuntimeEnvInfo."""
+    return _with_variable(info, MARK, "") if _is_marked() else info
+
+
+def for_actor(info: str | None, cls: type, options: dict[str, Any]) -> str | None:
+    bases = {f"{base.__module__}.{base.__name__}" for base in cls.__mro__}
+    own = options["runtime_env"] or {}
+    # Tune gives this variable to every trial.
+    is_trial = _TRIAL in bases and "PL_DISABLE_FORK" in own.get("env_vars", {})
+    if not (is_trial or bases & _HELPERS):
+        return for_task(info)
+
+    wanted = switch.override()
+    if wanted is None:
+        wanted = _plan.trials if is_trial else _plan.helpers
+    elif is_trial and not wanted:
+        # The trial's node may have been started without the variable.
+        info = _with_variable(info, switch.VARIABLE, "0")
+    worker = ray._private.worker.global_worker
+    fields = {*own, *json.loads(worker.runtime_env or "{}")}
+    has_gpu = bool(options["num_gpus"])
+    if not wanted or has_gpu or fields - _HARMLESS_FIELDS or not _some_node_forks(worker):
+        return for_task(info)
+
+    job = worker.core_worker.get_job_config()
+    mark = {
+        "modules": _modules(is_trial, learns=is_trial or _LEARNER in bases),
+        "search_path": [*job.py_driver_sys_path, *job.code_search_path],
+        # Ray sets OMP_NUM_THREADS to this, and libraries read it when they are imported.
+        "threads": max(int(options["num_cpus"] or 1), 1),
+        "register_seconds": ray._config.worker_register_timeout_seconds(),
+    }
+    return _with_variable(info, MARK, json.dumps(mark))
+
+
+def hidden(runtime_env: str) -> str:
+    """A serialized runtime_env as it would be without any mark."""
+    if MARK not in runtime_env:
+        return runtime_env
+    fields = json.loads(runtime_env)
+    fields["env_vars"].pop(MARK, None)
+    if not fields["env_vars"]:
+        del fields["env_vars"]
+    return json.dumps(fields, sort_keys=True)
+
+
+def _modules(is_trial: bool, learns: bool) -> list[str]:
+    """What such an actor would import anyway. The user's own code is never among it."""
+    from ray.rllib.utils import flavour
+
+    modules = ["ray.rllib.algorithms"]
+    if is_trial:
+        modules += ["pyarrow.fs"]
+    if flavour.selected() == "torch":
+        # PyTorch imports these on making an optimizer, and on becoming deterministic.
+        modules += ["torch._dynamo"] * learns
+        modules += ["torch._inductor.config"] * (_plan.seeded and not learns)
+    return modules
+
+
+def _some_node_forks(worker: Any) -> bool:
+    """A mark where nothing forks would only keep the actor from an idle worker."""
+    if os.path.isdir(folder_of(worker.node.raylet_socket_name)):
+        return True
+    return any(
+        node["Alive"] and node["NodeID"] != worker.node.node_id and "GPU" not in node["Resources"]
+        for node in ray.nodes()
+    )
+
+
+def _is_marked() -> bool:
+    worker = ray._private.worker.global_worker
+    return worker.mode == ray.WORKER_MODE and MARK in worker.core_worker.get_current_runtime_env()
+
+
+def _with_variable(serialized_info: str | None, name: str, value: str) -> str:
+    info = json.loads(serialized_info or "{}")
+    fields = json.loads(info.get("serializedRuntimeEnv") or "{}")
+    fields.setdefault("env_vars", {})[name] = value
+    return json.dumps({**info, "serializedRuntimeEnv": json.dumps(fields, sort_keys=True)})

@@ -1,0 +1,56 @@
+"""Whether a node forks RLlib's workers. It does if it has a folder for its templates.
+
+rllib-doctor runs this file without importing Ray.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from typing import Any
+
+VARIABLE = "RAY_WORKER_TEMPLATE"
+
+
+def override() -> bool | None:
+    """What the user asked for, if anything."""
+    text = os.environ.get(VARIABLE, "")
+    word = text.strip().lower()
+    if word in ("1", "true", "yes", "on"):
+        return True
+    if word in ("0", "false", "no", "off"):
+        return False
+    if not word:
+        return None
+
+    import click
+
+    # `ray start` prints a ClickException without a traceback.
+    class BadSetting(click.ClickException, ValueError):
+        pass
+
+    raise BadSetting(f"{VARIABLE} is {text!r}. Set it to 0 or 1, or unset it.")
+
+
+def decide(gpus: float) -> tuple[bool, str]:
+    """Whether a node with that many GPUs forks workers, and the reason."""
+    if (wanted := override()) is not None:
+        return wanted, f"{VARIABLE} is {int(wanted)}"
+    if sys.platform != "linux":
+        return False, "the default outside Linux"
+    if gpus:
+        return False, "the default on a node with a GPU"
+    return True, "the default on Linux without a GPU"
+
+
+def prepare(node: Any) -> None:
+    """Called before `node` starts any process."""
+    from ray._private.worker_template.launcher import folder_of
+
+    forks, _ = decide(node.get_resource_and_label_spec().num_gpus)
+    folder = folder_of(node.raylet_socket_name)
+    shutil.rmtree(folder, ignore_errors=True)
+    if forks:
+        # Whoever reaches a template runs code as its owner, and Ray's folders are open to all.
+        os.makedirs(folder, mode=0o700, exist_ok=True)

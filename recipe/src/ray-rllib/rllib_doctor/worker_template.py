@@ -1,0 +1,30 @@
+"""Reports whether Ray forks RLlib's workers from a template on this machine."""
+
+from __future__ import annotations
+
+import importlib.util
+import runpy
+from pathlib import Path
+
+from . import Check
+
+NAME = "worker_template"
+SWITCH = "_private/worker_template/switch.py"
+
+
+def check(earlier: list[Check]) -> Check:
+    ray = importlib.util.find_spec("ray")
+    switch = Path(ray.origin).parent / SWITCH if ray and ray.origin else None
+    if not (switch and switch.exists()):
+        return Check(NAME, "skipped", "this copy of Ray has none")
+    started = next((c for c in earlier if c.name == "ray_start" and c.status == "ok"), None)
+    try:
+        # By its path, so that Ray is not imported here.
+        forks, reason = runpy.run_path(str(switch))["decide"](started and started.data["gpus"])
+    except ValueError as error:
+        cause, _, fix = str(error).rpartition(". Set")
+        return Check(NAME, "failed", cause, f"Set{fix}")
+    if not started:
+        return Check(NAME, "skipped", "an earlier check failed")
+    state = "on: RLlib's workers share their imports" if forks else "off"
+    return Check(NAME, "ok", f"{state} ({reason})", data={"enabled": forks, "reason": reason})

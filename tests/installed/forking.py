@@ -1,0 +1,54 @@
+"""What the tests of the worker template share. Needs nothing but ray-core."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import ray
+from ray._private.worker_template import marks
+
+TEMPLATE = "ray::TEMPLATE"
+
+
+def title(pid):
+    # Under qemu, the emulator's own name may come first.
+    words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+    return next((word.strip() for word in words if word.startswith("ray::")), words[0])
+
+
+def is_forked(_=None):
+    return os.getppid() > 1 and title(os.getppid()) == TEMPLATE
+
+
+def processes():
+    """The title of each living process, by pid. Under isolated.py, all are the test's."""
+    found = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (folder / "stat").read_text().rpartition(")")[2].split()[0] != "Z":
+                found[int(folder.name)] = title(folder.name)
+    return found
+
+
+def templates():
+    return [pid for pid, name in processes().items() if name == TEMPLATE]
+
+
+class Probe:
+    def call(self, function):
+        return function()
+
+
+def treat_probes_as_rllib(set_attribute, *modules):
+    """Has Probe forked from a template that imports `modules`, far sooner than RLlib."""
+    set_attribute(marks, "_HELPERS", {f"{__name__}.Probe"})
+    set_attribute(marks, "_plan", marks._Plan(helpers=True))
+    set_attribute(marks, "_modules", lambda *_, **__: list(modules))
+
+
+def probe(**options):
+    return ray.remote(Probe).options(num_cpus=0, **options).remote()
+
+
+def ask(actor, function=is_forked):
+    return ray.get(actor.call.remote(function), timeout=300)
