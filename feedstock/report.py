@@ -31,7 +31,7 @@ def install_lines(packages: list[Package], channel: Path, config: Config, exact:
     where = "" if native else f" on a {config.platform} machine (copy the channel there)"
     lines = [f"Install{where} with one of:"]
     for package in reversed(packages):
-        if package.name.startswith("ray-rllib-"):
+        if package.name in ("ray-rllib-torch", "ray-rllib-tf"):
             command = ["conda", "create", "-n", package.name.removeprefix("ray-")]
             command += ["--override-channels", "-c", channel.as_uri(), "-c", "conda-forge"]
             command += ["--strict-channel-priority", f"python={config.python}"]

@@ -356,6 +356,34 @@ outputs:
         - licenses/Apache-2.0.txt
         - licenses/BSD-3-Clause.txt
 
+  - name: ray-rllib-export
+    files:
+      - {{ site_packages }}/rllib_export
+    build:
+      string: {{ build_string }}
+      entry_points:
+        - rllib-export = rllib_export.cli:main
+    requirements:
+      run:
+        # No tf2onnx, which would bring TensorFlow to PyTorch's users. An export of a
+        # TensorFlow checkpoint asks for it.
+        - {{ pin_subpackage("ray-rllib", exact=True) }}
+        # From these on, opset 17 can be written and run.
+        - onnx >=1.13
+        - onnxruntime >=1.13
+    test:
+      requires:
+        - pytest
+      files:
+        - tests
+      commands:
+        - rllib-export --help
+        - python tests/isolated.py python -m pytest tests/test_export.py
+    about:
+      summary: rllib-export, which turns a checkpoint into one ONNX file for a robot
+      license: BSD-3-Clause
+      license_file: licenses/BSD-3-Clause.txt
+
   # conda-forge has no TensorFlow for macOS, and the plug-in needs symbols that
   # only Google's build exports.
   - name: tensorflow

@@ -84,7 +84,7 @@ def outcomes(printed):
 def environments_for(file):
     """Those in which a test file runs, as its folder says."""
     name = "mps" if file.name == "test_mps.py" else file.parent.name.removeprefix("with_")
-    return ["torch", "tf"] if name == "either" else [name]
+    return list(dict.fromkeys(name.replace("either", flavour) for flavour in ("torch", "tf")))
 
 
 @contextmanager

@@ -97,6 +97,21 @@ def tf_env(workshop, linux_build):
 
 
 @pytest.fixture(scope="session")
+def torch_export_env(workshop, linux_build):
+    return workshop.environment("torch-export", "ray-rllib-torch", "ray-rllib-export", *TEST_TOOLS)
+
+
+@pytest.fixture(scope="session")
+def tf_export_env(workshop, linux_build):
+    """With PyPI's tf2onnx, because not every copy of conda-forge has it."""
+    specs = ("ray-rllib-tf", "ray-rllib-export", "msgpack-numpy", *TEST_TOOLS)
+    prefix = workshop.environment("tf-export", *specs)
+    pip = [prefix / "bin/python", "-m", "pip", "install", "--no-deps", "tf2onnx==1.17.0"]
+    workshop.once("tf2onnx", lambda _: run(*pip))
+    return prefix
+
+
+@pytest.fixture(scope="session")
 def dashboard_env(workshop, linux_build):
     """ray-serve and so ray-default, with PyPI's wheels for what conda-forge lacks."""
     family, serve = workshop.packages(LINUX), workshop.package(LINUX, "ray-serve")

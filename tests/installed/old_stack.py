@@ -13,14 +13,17 @@ from unittest import mock
 import cases
 import numpy as np
 import ordinary
-import tensorflow as tf
 import tree
+from common import OLD_STACK
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 from ray.rllib.models.modelv2 import restore_original_dimensions
 from ray.rllib.models.preprocessors import get_preprocessor
 from ray.rllib.offline import JsonWriter
 from ray.rllib.policy.sample_batch import SampleBatch
+from ray.rllib.utils.framework import try_import_tf
 from ray.rllib.utils.spaces import space_utils
+
+_, tf, _ = try_import_tf()  # None with PyTorch, whose old API stack the export tests drive too.
 
 PACKAGE = "ray-rllib-tf"
 MODES = ("tf2", "tf")
@@ -82,9 +85,13 @@ def config(case):
     # The last filter must cover what is left of the image.
     side = 8 if case.observation == "image" else 6
     model["conv_filters"] = [[2, [8, 8], 8], [8, [side, side], 1]]
-    config = case.base_config().training(model=model, train_batch_size=16)
-    config.framework(tf_session_args={**config.tf_session_args, **UNOPTIMIZED})
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    config = case.base_config()
+    if tf:
+        config.framework(tf_session_args={**config.tf_session_args, **UNOPTIMIZED})
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    else:
+        config.api_stack(**OLD_STACK).resources(num_gpus=0)
+    config.training(model=model, train_batch_size=16)
     config.env_runners(rollout_fragment_length=ordinary.STEPS)
     config.env_runners(observation_filter="MeanStdFilter" if case.filter else "NoFilter")
     config.reporting(min_sample_timesteps_per_iteration=32, min_train_timesteps_per_iteration=0)
@@ -96,7 +103,8 @@ def config(case):
         config.training(timeout_s_sampler_manager=60)  # Polling would starve the env runner.
     if case.algorithm in ACTIONS_OF:
         config.training(num_steps_sampled_before_learning_starts=0)
-        config.training(replay_buffer_config={"capacity": 100})
+        buffer = {} if tf else {"type": "MultiAgentPrioritizedReplayBuffer"}
+        config.training(replay_buffer_config={"capacity": 100, **buffer})
     if case.algorithm == "DQN":
         config.training(hiddens=[8], target_network_update_freq=24)
     if case.algorithm in ("SAC", "CQL"):

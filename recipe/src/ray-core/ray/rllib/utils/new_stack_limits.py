@@ -122,5 +122,6 @@ def refuse_policy(config: Any) -> None:
             "The new API stack has no Policy, which get_policy(), compute_single_action(), "
             "compute_actions() and export_policy_model() need. To act, call "
             "`algorithm.get_module().forward_inference({'obs': batch_of_observations})`. "
-            "To save that model alone, call `algorithm.get_module().save_to_path(folder)`."
+            "To save that model alone, call `algorithm.get_module().save_to_path(folder)`. "
+            "For a file that acts without Ray, run `rllib-export` on a checkpoint."
         )

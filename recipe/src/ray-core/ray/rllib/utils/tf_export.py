@@ -71,7 +71,7 @@ def acting_function(policy: Any) -> Any:
 
     def act(given: Tensors) -> Tensors:
         observation = _filtered(policy, _preprocessed(policy, space, "obs", given))
-        outputs, distribution = _forward(policy, observation, given)
+        outputs, distribution = forward(policy, observation, given)
         del outputs["action_dist_inputs"]
         chosen = tree.flatten(distribution.deterministic_sample())
         parts = tree.flatten_with_path(get_base_struct_from_space(policy.action_space))
@@ -100,7 +100,7 @@ def _network(policy: Any) -> Any:
         raise NotImplementedError("its observations are not flattened")
     flat = tf.TensorSpec((None, *policy.observation_space.shape), tf.float32, "observations")
     return _function(
-        lambda given: _forward(policy, given["observations"], given)[0],
+        lambda given: forward(policy, given["observations"], given)[0],
         [flat, *_memory_specs(policy)],
     )
 
@@ -188,15 +188,17 @@ def _filtered(policy: Any, observation: Any) -> Any:
     return observation
 
 
-def _forward(policy: Any, observation: Any, given: Tensors) -> tuple[Tensors, Any]:
+def forward(policy: Any, observation: Any, given: Tensors) -> tuple[Tensors, Any]:
+    """A tf2 policy's outputs and action distribution. `given` holds the model's other columns."""
     from ray.rllib.algorithms.dqn.distributional_q_tf_model import DistributionalQTFModel
     from ray.rllib.algorithms.dqn.dqn_tf_policy import compute_q_values
     from ray.rllib.models.tf.recurrent_net import LSTMWrapper
     from ray.rllib.policy.sample_batch import SampleBatch
 
     model = policy.model
-    earlier = {name: tensor for name, tensor in given.items() if name.startswith("prev_")}
-    batch = SampleBatch({"obs": observation, **earlier}, _is_training=False)
+    others = (name for name in given if name in model.view_requirements and "state_in_" not in name)
+    columns = {name: given[name] for name in others}
+    batch = SampleBatch({**columns, "obs": observation}, _is_training=False)
     state = [tensor for name, tensor in given.items() if name.startswith("state_in_")]
     lengths = tf.ones(tf.shape(observation)[:1], tf.int32) if state else None
     if isinstance(model, DistributionalQTFModel):
