@@ -1,21 +1,29 @@
-"""Run the policy that small_board.py exported, without Ray.
+"""Steer the arm of small_board.py with its exported policy. It needs only onnxruntime.
 
-python run_exported_policy.py [policy.pt2]
+python run_exported_policy.py [policy.onnx]
 """
 
+import runpy
 import sys
+import zipfile
+from pathlib import Path
 
-import gymnasium as gym
-import torch
+import numpy as np
+import onnxruntime
 
-policy = torch.export.load(sys.argv[1] if len(sys.argv) > 1 else "policy.pt2").module()
+file = sys.argv[1] if len(sys.argv) > 1 else "policy.onnx"
+if zipfile.is_zipfile(file):  # PyTorch's own format.
+    runpy.run_path(str(Path(__file__).with_name("run_torch_policy.py")))
+    sys.exit()
+policy = onnxruntime.InferenceSession(file)
 
-# On a robot, its sensors and motors take the environment's place.
-env = gym.make("CartPole-v1")
-observation, _ = env.reset(seed=0)
-total, done = 0.0, False
-while not done:
-    action = policy(torch.from_numpy(observation)[None]).item()
-    observation, reward, terminated, truncated, _ = env.step(action)
-    total, done = total + reward, terminated or truncated
-print(f"return {total}")
+# Every input and output is a batch, here of one.
+hand, goal, total = np.float32([[100, 400]]), np.float32([[350, 150]]), 0.0
+for _ in range(20):
+    (action,) = policy.run(["action"], {"obs.hand": hand, "obs.goal": goal})
+    # On a robot, its motors and sensors take the place of this line.
+    hand = np.clip(hand + action, 0, 500)
+    distance = float(np.linalg.norm(hand - goal))
+    total += 10 - distance / 25
+print(f"{distance:.0f} mm from the goal")
+print(f"return {total:.0f}")

@@ -23,7 +23,7 @@ def test_linux_packages_pass_their_own_tests(linux_build):
     # These two may lack a dependency on conda-forge; the next test fills it in.
     for name in ("ray-default", "ray-serve"):
         assert re.match("passed|not tested: conda-forge cannot supply .", results.pop(name))
-    assert len(results) == 11
+    assert len(results) == 12
     assert set(results.values()) == {"passed"}, results
 
 
@@ -53,7 +53,7 @@ def test_builds_add_up_in_one_indexed_channel(workshop, linux_build):
     for config in (LINUX, ARM, MAC):
         built = {package.archive.name for package in workshop.packages(config)}
         index = json.loads((workshop.channel / config.platform / "repodata.json").read_text())
-        assert len(built) >= 11
+        assert len(built) >= 12
         assert built <= index["packages.conda"].keys()
 
 

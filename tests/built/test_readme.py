@@ -1,4 +1,4 @@
-"""The README's commands as written, for a new user on a strict workstation with no conda."""
+"""The README's and the robot page's commands, for a new user on a strict workstation."""
 
 import json
 import os
@@ -100,6 +100,22 @@ def test_the_example_trains(user, installed):
     printed = user.types("./rllib/bin/python train.py", under=ISOLATED)
     first, second = map(float, re.findall(r"^\d+\.\d+$", printed, re.MULTILINE))
     assert 15 < first < second
+
+
+def test_from_training_to_a_robot(user, installed):
+    page = (ROOT / "docs/robot.md").read_text()
+    blocks = re.findall(r"```sh\n(.*?)```", page.replace("linux_aarch64", "linux_64"), re.DOTALL)
+    install, *others = "".join(blocks).splitlines()
+    assert f"\n{install}\n" in README
+    printed = ""
+    for line in others:
+        # Only fetching packages needs the network. isolated.py would also move HOME.
+        offline = [] if "micromamba" in line or "feedstock" in line else ISOLATED
+        command = [*offline, "env", f"HOME={user.home}", "sh", "-c", line]
+        printed += run(*command, cwd=user.clone, env=user.variables).stdout
+    assert re.search(r"```text\n(.*?)```", page, re.DOTALL)[1] in printed
+    assert int(re.search(r"^(\d+) mm from the goal$", printed, re.MULTILINE)[1]) < 50
+    assert not list(user.home.glob("robot/conda-meta/ray-*"))
 
 
 def test_the_environment_needs_no_clone_and_no_cache(user, installed):

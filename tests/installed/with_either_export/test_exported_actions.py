@@ -1,5 +1,6 @@
 """An exported file steers an environment as RLlib does, for whole episodes."""
 
+import contextlib
 import importlib
 import itertools
 
@@ -9,6 +10,7 @@ import pytest
 from cases import Case
 from exporting import exported_like_rllib
 from ray.rllib.utils import flavour
+from rllib_export import ExportError
 
 TORCH = flavour.selected() == "torch"
 stack = importlib.import_module("new_stack" if TORCH else "old_stack")
@@ -94,7 +96,10 @@ def test_an_old_stack_attention_network(tmp_path):
     windows = {"attention_memory_inference": 3, "attention_memory_training": 3}
     previous = {"attention_use_n_prev_actions": 2, "attention_use_n_prev_rewards": 2}
     model = {"use_attention": True, **sizes, **windows, **previous}
-    exported_like_rllib(old_stack, case, tmp_path, old_stack.config(case).training(model=model))
+    # With TensorFlow, RLlib saves only some of its weights.
+    refused = pytest.raises(ExportError, match=r"lacks \d+ of the model's variables")
+    with contextlib.nullcontext() if TORCH else refused:
+        exported_like_rllib(old_stack, case, tmp_path, old_stack.config(case).training(model=model))
 
 
 @pytest.mark.parametrize("clip", [True, pytest.param(False, marks=slow)])

@@ -3,7 +3,6 @@
 import ast
 import os
 import re
-import tempfile
 
 import aggregators
 import new_stack
@@ -12,9 +11,7 @@ from cases import Case
 from common import (
     OFFLINE,
     OLD_STACK,
-    ROOT,
     other_framework_is_never_imported,
-    run_python,
     weights_move,
 )
 from ray.rllib.algorithms.appo import APPOConfig
@@ -146,17 +143,3 @@ def test_the_variable_overrides_the_flavour():
             PPOConfig()
     finally:
         del os.environ["RLLIB_FRAMEWORK"]
-
-
-@pytest.mark.slow
-def test_exported_policy_runs_without_ray():
-    with tempfile.TemporaryDirectory() as folder:
-        policy = f"{folder}/policy.pt2"
-        run = "import runpy, sys; sys.argv.pop(0); runpy.run_path(sys.argv[0], None, '__main__')"
-        run_python(run, str(ROOT / "examples/small_board.py"), policy)
-        output = run_python(
-            f"import sys; sys.modules['ray'] = None; {run}",
-            str(ROOT / "examples/run_exported_policy.py"),
-            policy,
-        )
-    assert float(output.split()[-1]) > 100, output

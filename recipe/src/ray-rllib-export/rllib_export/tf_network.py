@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tf2onnx
 import tree
+from ray.rllib.models.modelv2 import ModelV2
 from ray.rllib.utils import tf_export
 
+from .errors import ExportError
 from .graph import OPSET, Network, numbered
 
 
 def of_policy(policy: Any, examples: list[dict[str, Any]]) -> Network:
     policy = tf_export.eager_copy(policy) if policy.framework == "tf" else policy
+    saved = {id(variable) for variable in policy.variables()}
+    if lost := [variable for variable in _variables(policy.model) if id(variable) not in saved]:
+        raise ExportError(
+            f"The checkpoint lacks {len(lost)} of the model's variables, because RLlib saves only "
+            "one of those that share a name, as in its attention network. Give each variable a "
+            "name of its own, or use an LSTM, and train again."
+        )
     takes = tree.map_structure(lambda *rows: np.concatenate(rows), *examples)
 
     def act(leaves: Any) -> Any:
@@ -37,3 +47,11 @@ def of_policy(policy: Any, examples: list[dict[str, Any]]) -> Network:
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # It logs tracebacks, and goes on.
     model, _ = tf2onnx.convert.from_function(function, signature, opset=OPSET)
     return Network(model, takes, gives)
+
+
+def _variables(model: Any) -> Iterator[Any]:
+    for part in vars(model).values():
+        if isinstance(part, tf.Module):
+            yield from (variable for variable in part.variables if variable.trainable)
+        elif isinstance(part, ModelV2):
+            yield from _variables(part)
