@@ -109,6 +109,7 @@ def test_wrong_arguments_say_the_way_out(checkpoint, tmp_path):
     before = part.read_bytes()
     for source, target, options, error in [
         (tmp_path / "nowhere", file, {}, "There is no .*nowhere"),
+        ("x" * 300, file, {}, "A path cannot be used.*too long"),
         (tmp_path, file, {}, "is no checkpoint of an RLlib algorithm"),
         (sys.executable, file, {}, "is no checkpoint of an RLlib algorithm"),
         (part.parent, file, {}, "only a part of a checkpoint. Export .*run 1"),
@@ -180,7 +181,7 @@ def test_a_registered_model_that_stacks_frames_is_found_with_import(tmp_path, mo
     arguments = (tmp_path / "checkpoint", tmp_path / "policy.onnx")
     refused = command(*arguments)
     assert refused.returncode == 1 and "--import" in refused.stderr, refused.stderr
-    ran = command(*arguments, "--import", source)
+    ran = command(*arguments, "--import", "own_model", cwd=tmp_path)
     assert ran.returncode == 0, ran.stderr
     assert_same_actions(drive(arguments[1], ordinary.Robot(case.env_config)), actions)
 

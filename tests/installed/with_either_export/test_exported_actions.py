@@ -102,6 +102,17 @@ def test_an_old_stack_attention_network(tmp_path):
         exported_like_rllib(old_stack, case, tmp_path, old_stack.config(case).training(model=model))
 
 
+@pytest.mark.parametrize("driver", sorted({stack, old_stack}, key=str), ids=lambda m: m.__name__)
+def test_a_deviation_that_is_free_of_the_observation(driver, tmp_path):
+    case = Case("PPO", MODE, "float32", "float32")
+    config = driver.config(case)
+    if driver is old_stack:
+        config.training(model={"free_log_std": True})
+    else:
+        config.rl_module(model_config={**config.model_config, "free_log_std": True})
+    exported_like_rllib(driver, case, tmp_path, config)
+
+
 @pytest.mark.parametrize("clip", [True, pytest.param(False, marks=slow)])
 def test_actions_that_are_not_normalized(clip, tmp_path):
     case = Case("PPO", MODE, "float32", "float32" if clip else "unbounded")

@@ -31,9 +31,10 @@ def run(
     agent: object,
     imports: Iterable[str],
 ) -> Report:
-    folder = checkpoints.find(Path(checkpoint).expanduser().resolve())
-    target = Path(file).expanduser().resolve()
-    _require_writable(target, folder)
+    with explained("A path cannot be used", "Check it, and who may open it."):
+        folder = checkpoints.find(Path(checkpoint).expanduser().resolve())
+        target = Path(file).expanduser().resolve()
+        _require_writable(target, folder)
     for module in [imports] if isinstance(imports, str) else imports:
         _import(module)
     with explained(f"{folder} cannot be opened", checkpoints.DAMAGED):

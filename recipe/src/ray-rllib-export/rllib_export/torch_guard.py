@@ -38,10 +38,10 @@ class RefuseUntraceable(torch.overrides.TorchFunctionMode):
 
 def _refuse_a_users_line() -> None:
     for caller in inspect.stack(context=0):
-        package = caller.frame.f_globals.get("__name__", "").partition(".")[0]
-        if package == "ray" or caller.frame.f_globals["__name__"].startswith("torch.distributions"):
+        module = caller.frame.f_globals.get("__name__", "")
+        if module.startswith(("ray.", "torch.distributions")):
             return  # Their checks change no action.
-        if package not in (__package__, "torch", "numpy"):
+        if module.partition(".")[0] not in (__package__, "torch", "numpy"):
             line = linecache.getline(caller.filename, caller.lineno).strip()
             if line.startswith("assert "):
                 return

@@ -62,7 +62,8 @@ def _trace(act: Callable[[Columns], Any], models: list[Any], examples: list[Colu
             self.models = torch.nn.ModuleList(models)
 
         def forward(self, *leaves: Any) -> Any:
-            return tuple(tree.flatten(act(tree.unflatten_as(takes, leaves))))
+            with mock.patch("builtins.len", _traced_len):
+                return tuple(tree.flatten(act(tree.unflatten_as(takes, leaves))))
 
     whole = Whole().eval().requires_grad_(False)
     with RefuseUntraceable(tensors):
@@ -84,6 +85,11 @@ def _trace(act: Callable[[Columns], Any], models: list[Any], examples: list[Colu
             dynamic_axes={name: {0: "batch"} for name in inputs + outputs},
         )
     return Network(onnx.load_from_string(file.getvalue()), takes, gives)
+
+
+def _traced_len(sized: Any, plain: Callable[[Any], int] = len) -> Any:
+    """`len` of a tensor would fix the size of the batch, as RLlib's free_log_std shows."""
+    return sized.shape[0] if isinstance(sized, torch.Tensor) else plain(sized)
 
 
 def _nanmean(graph: Any, tensor: Any, axes: Any, keep_axes: Any, _dtype: Any) -> Any:
