@@ -23,7 +23,7 @@ UPSTREAM, BRANCH, SHIPPED = "upstream", "patches", "shipped"
 HEADER = re.compile(
     r"(?P<subject>.+)\n\n(?P<reason>(?s:.+))\n\n"
     r"Status: (?P<status>upstreamable|packaging)\nTest: (?P<test>\S+)\n"
-    r"(Symptom: (?P<symptom>.+)\n)?"
+    r"(Symptom: (?P<symptom>.+)\n)?(Context: (?P<context>[12])\n)?"
 )
 # The state of the recipe's files that this workspace may be saved over.
 STATE = ".git/recipe-state"
@@ -213,7 +213,8 @@ def _series(workspace: Path, rays: set[str]) -> dict[str, str]:
                 "`Status: upstreamable` or `packaging`, `Test: FILE::NAME` and `Symptom: REGEX`."
             )
         options = ("--patch", "--no-ext-diff", "--src-prefix=a/", "--dst-prefix=b/")
-        diff = _git(workspace, *compare, *options, "--", *changed)
+        context = f"--unified={header['context'] or 3}"
+        diff = _git(workspace, *compare, *options, context, "--", *changed)
         name = re.sub(r"\W+", "-", header["subject"].lower()).strip("-")
         # Blob ids would change with every release.
         text = message + "---\n" + re.sub(r"(?m)^index .*\n", "", diff)
