@@ -63,7 +63,7 @@ def ppo_config(runners: int, framework: str, steps: int) -> Any:
     return config.training(train_batch_size=steps, num_epochs=4)
 
 
-def ppo(runners: str, framework: str, steps: str) -> dict[str, float]:
+def ppo(runners: str, framework: str, steps: str = "2000") -> dict[str, float]:
     """Two iterations, of which the second gives the speed."""
     import ray
 

@@ -1,9 +1,18 @@
 import os
 
 import pytest
+from small_runs import ON_A_BUSY_MACHINE
 
 
 def pytest_configure():
     # isolated.py sets this wherever it runs.
     if os.environ.get("RAY_USAGE_STATS_REPORT_URL") != "http://127.0.0.1:9/":
         raise pytest.UsageError("These tests start Ray. Run them under recipe/tests/isolated.py.")
+
+
+@pytest.fixture(scope="module")
+def patient_ray():
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in ON_A_BUSY_MACHINE.items():
+            patch.setenv(name, value)
+        yield

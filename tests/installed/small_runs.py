@@ -2,6 +2,9 @@
 
 import time
 
+# Beside other tests, workers at Ray's nice 15 hardly run, and a slow template is passed over.
+ON_A_BUSY_MACHINE = {"RAY_worker_niceness": "1", "RAY_worker_register_timeout_seconds": "600"}
+
 
 def eventually(condition, seconds=120):
     deadline = time.monotonic() + seconds

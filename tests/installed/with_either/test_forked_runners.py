@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux fork
 
 
 @pytest.fixture(scope="module", autouse=True)
-def job(tmp_path_factory):
+def job(tmp_path_factory, patient_ray):
     folder = tmp_path_factory.mktemp("job")
     (folder / "note.txt").write_text("from the working folder")
     ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])

@@ -8,7 +8,7 @@ from small_runs import eventually
 from training import built
 
 
-def test_the_driver_waits_for_a_stalled_runner_and_then_goes_on(tmp_path):
+def test_the_driver_waits_for_a_stalled_runner_and_then_goes_on(tmp_path, patient_ray):
     stall = tmp_path / "stall"
 
     class Stalling(gym.Wrapper):

@@ -15,7 +15,7 @@ TORCH = flavour.selected() == "torch"
 
 
 @pytest.fixture(scope="module")
-def without_shortcuts(tmp_path_factory):
+def without_shortcuts(tmp_path_factory, patient_ray):
     """A folder with the installed Ray, less the patches that speed training up."""
     folder = tmp_path_factory.mktemp("plain")
     installed = Path(ray.__path__[0])

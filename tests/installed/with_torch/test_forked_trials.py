@@ -26,7 +26,7 @@ pytestmark = pytest.mark.skipif(
 
 
 @pytest.fixture(autouse=True)
-def node():
+def node(patient_ray):
     ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
     before = processes().keys()
     ray.init(num_cpus=3, num_gpus=0, include_dashboard=False, object_store_memory=200 << 20)

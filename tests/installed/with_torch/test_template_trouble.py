@@ -16,10 +16,13 @@ from ray._private.worker_template import launcher, marks, switch
 from rllib_doctor import Check, worker_template
 from small_runs import eventually
 
-pytestmark = pytest.mark.skipif(
-    "RAY_FEEDSTOCK_ISOLATED" not in os.environ,
-    reason="These tests end and count processes, so they need a process namespace.",
-)
+pytestmark = [
+    pytest.mark.skipif(
+        "RAY_FEEDSTOCK_ISOLATED" not in os.environ,
+        reason="These tests end and count processes, so they need a process namespace.",
+    ),
+    pytest.mark.usefixtures("patient_ray"),
+]
 
 HANGS = "import ctypes; ctypes.PyDLL(None).pause()"
 
@@ -121,6 +124,11 @@ class TestOnOneNode:
         options = {"num_cpus": 1, "num_gpus": None, "runtime_env": None}
         assert launcher.MARK in marks.for_actor(None, Probe, options)
         assert marks.for_actor(None, Probe, {**options, "runtime_env": field}) is None
+
+    def test_an_actor_in_another_language_is_not_marked(self):
+        actor = ray.cross_language.cpp_actor_class("Create", "Counter")
+        cls = actor.__ray_metadata__.modified_class
+        assert marks.for_actor(None, cls, {"runtime_env": None}) is None
 
     def test_each_setting_gets_its_own_template_up_to_a_limit(self, preload):
         variables = preload()["runtime_env"]["env_vars"]

@@ -63,8 +63,9 @@ def for_task(info: str | None) -> str | None:
     return _with_variable(info, MARK, "") if _is_marked() else info
 
 
-def for_actor(info: str | None, cls: type, options: dict[str, Any]) -> str | None:
-    bases = {f"{base.__module__}.{base.__name__}" for base in cls.__mro__}
+def for_actor(info: str | None, cls: type | None, options: dict[str, Any]) -> str | None:
+    """An actor in Java or C++ has no class."""
+    bases = {f"{base.__module__}.{base.__name__}" for base in (cls or object).__mro__}
     own = options["runtime_env"] or {}
     # Tune gives this variable to every trial.
     is_trial = _TRIAL in bases and "PL_DISABLE_FORK" in own.get("env_vars", {})
