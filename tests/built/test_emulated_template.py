@@ -9,24 +9,31 @@ from support import run
 from feedstock import ROOT, configs, emulation
 
 FORKS = """
-import os, platform, random, signal
+import os, platform, random, signal, sys
+from pathlib import Path
 import ray
-from forking import ask, probe, templates, treat_probes_as_rllib
+from forking import ask, probe, processes, treat_probes_as_rllib
 from small_runs import eventually
+
+def parent(actor):
+    assert ask(actor, lambda: "wave" in sys.modules), "the worker was not forked"
+    return ask(actor, os.getppid)
 
 treat_probes_as_rllib(setattr, "wave")
 ray.init(num_cpus=0, num_gpus=0, include_dashboard=False, object_store_memory=100 << 20)
 first, second = probe(max_restarts=1, max_task_retries=1), probe()
-assert ask(first) and ask(second), "the workers were not forked"
+template = parent(first)
+# qemu keeps a process from changing its title.
+assert "--template=" in Path(f"/proc/{template}/cmdline").read_text()
+assert parent(second) == template
 assert ask(first, platform.machine) == "aarch64"
 assert ask(first, lambda: random.random()) != ask(second, lambda: random.random())
 
 pid = ask(first, os.getpid)
 os.kill(pid, signal.SIGKILL)
-assert ask(first) and ask(first, os.getpid) != pid
-assert len(templates()) == 1
+assert parent(first) == template and ask(first, os.getpid) != pid
 ray.shutdown()
-eventually(lambda: not templates(), seconds=15)
+eventually(lambda: template not in processes(), seconds=15)
 """
 
 

@@ -11,9 +11,7 @@ TEMPLATE = "ray::TEMPLATE"
 
 
 def title(pid):
-    # Under qemu, the emulator's own name may come first.
-    words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
-    return next((word.strip() for word in words if word.startswith("ray::")), words[0])
+    return Path(f"/proc/{pid}/cmdline").read_text().partition("\0")[0].strip()
 
 
 def is_forked(_=None):
