@@ -137,7 +137,8 @@ def aggregators() -> dict[str, float]:
             config.learners(num_learners=0, num_aggregator_actors_per_learner=count)
             config.training(train_batch_size_per_learner=250)
             algorithm = config.reporting(min_time_s_per_iteration=1).build_algo()
-            before = sampled(algorithm.train())
+            # The first samples come only when every actor has started, later in stock Ray.
+            before = next(filter(None, (sampled(algorithm.train()) for _ in range(30))), 0)
             cpu, started = machine_cpu_seconds(), time.perf_counter()
             steps = max(sampled(algorithm.train()) for _ in range(3)) - before
             cpu, seconds = machine_cpu_seconds() - cpu, time.perf_counter() - started

@@ -204,6 +204,7 @@ def test_ray_start_refuses_a_bad_setting():
     assert processes().keys() <= before.keys()
 
 
+@pytest.mark.slow
 def test_under_ray_start_until_raylet_is_killed(preload):
     command = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", "--port=6391"]
     command += ["--num-cpus=0", "--num-gpus=0", "--include-dashboard=false"]
