@@ -23,12 +23,15 @@ def test_the_driver_waits_for_a_stalled_runner_and_then_goes_on(tmp_path, patien
     config = APPOConfig().environment(Stalling).reporting(min_time_s_per_iteration=0)
     with built(config.env_runners(num_env_runners=1)) as algorithm:
         stall.touch()
-        for _ in range(10):
-            algorithm.training_step()
-        started, steps = time.monotonic(), 20
-        for _ in range(steps):
-            algorithm.training_step()
+        try:
+            for _ in range(10):
+                algorithm.training_step()
+            started, steps = time.monotonic(), 20
+            for _ in range(steps):
+                algorithm.training_step()
+            seconds = time.monotonic() - started
+        finally:
+            stall.unlink()  # Or stopping the algorithm would wait for ever.
         # A slow machine only makes this longer.
-        assert time.monotonic() - started > steps * 0.015, "the driver polled without a pause"
-        stall.unlink()
+        assert seconds > steps * 0.015, "the driver polled without a pause"
         eventually(lambda: algorithm.train().get("env_runners", {}).get("episode_return_mean"), 300)

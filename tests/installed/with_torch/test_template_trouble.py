@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import ray
+from doctoring import doctor, failed
 from forking import Probe, ask, probe, processes, templates, treat_probes_as_rllib
 from ray._private.worker_template import launcher, marks, switch
 from rllib_doctor import Check, worker_template
@@ -30,7 +31,7 @@ HANGS = "import ctypes; ctypes.PyDLL(None).pause()"
 @contextlib.contextmanager
 def node(**options):
     ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
-    ray.init(num_cpus=0, include_dashboard=False, **{"num_gpus": 0, **options})
+    ray.init("local", num_cpus=0, include_dashboard=False, **{"num_gpus": 0, **options})
     try:
         yield
     finally:
@@ -188,6 +189,13 @@ def test_the_doctor_reports_it(monkeypatch):
     assert worker_template.check([]).status == "skipped"
     monkeypatch.setenv("RAY_WORKER_TEMPLATE", "maybe")
     assert (report(0).status, report(0).fix) == ("failed", "Set it to 0 or 1, or unset it.")
+
+
+@pytest.mark.slow
+def test_the_doctor_names_a_bad_setting_as_the_cause():
+    checks = doctor(RAY_WORKER_TEMPLATE="maybe")
+    assert failed(checks) == {"ray_start", "worker_template"}
+    assert {checks[name]["fix"] for name in failed(checks)} == {"Set it to 0 or 1, or unset it."}
 
 
 def test_ray_start_refuses_a_bad_setting():

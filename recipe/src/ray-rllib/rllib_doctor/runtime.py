@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from . import Check, installation, jetson, memory
+from . import Check, installation, jetson, memory, worker_template
 from .sandbox import TIMED_OUT, probe
 
 # Relative to the largest value. CUDA's TF32 arithmetic alone differs by about 1e-3.
@@ -56,6 +56,8 @@ def _fix_of(stage: str) -> str:
 
 def _failed(name: str, trouble: str, otherwise: str) -> Check:
     """A lack of memory or time can stop any stage, and no reinstalling mends it."""
+    if "RAY_WORKER_TEMPLATE is" in trouble:
+        otherwise = worker_template.FIX
     slow = "On a slow machine, raise --timeout. Otherwise: " * trouble.startswith(TIMED_OUT)
     return Check(name, "failed", trouble, memory.fix_for(trouble) or slow + otherwise)
 

@@ -10,6 +10,7 @@ from . import Check
 
 NAME = "worker_template"
 SWITCH = "_private/worker_template/switch.py"
+FIX = "Set it to 0 or 1, or unset it."
 
 
 def check(earlier: list[Check]) -> Check:
@@ -22,8 +23,7 @@ def check(earlier: list[Check]) -> Check:
         # By its path, so that Ray is not imported here.
         forks, reason = runpy.run_path(str(switch))["decide"](started and started.data["gpus"])
     except ValueError as error:
-        cause, _, fix = str(error).rpartition(". Set")
-        return Check(NAME, "failed", cause, f"Set{fix}")
+        return Check(NAME, "failed", str(error).removesuffix(f". {FIX}"), FIX)
     if not started:
         return Check(NAME, "skipped", "an earlier check failed")
     state = "on: RLlib's workers share their imports" if forks else "off"
