@@ -216,6 +216,7 @@ def test_ray_start_refuses_a_bad_setting():
 def test_under_ray_start_until_raylet_is_killed(preload):
     command = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", "--port=6391"]
     command += ["--num-cpus=0", "--num-gpus=0", "--include-dashboard=false"]
+    subprocess.run([command[0], "get-auth-token", "--generate"], capture_output=True, check=True)
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as head:
         try:
             next(line for line in head.stdout if "Ray runtime started" in line)
@@ -243,7 +244,11 @@ def test_the_job_s_own_copy_of_a_module_wins(preload, tmp_path):
 
 @pytest.mark.slow
 def test_no_fork_where_raylet_would_kill_it(preload):
-    with node(_system_config={"kill_child_processes_on_worker_exit_with_raylet_subreaper": True}):
+    settings = {
+        "kill_child_processes_on_worker_exit_with_raylet_subreaper": True,
+        "process_group_cleanup_enabled": False,  # Which would take its place.
+    }
+    with node(_system_config=settings):
         assert not ask(probe(**preload()))
 
 
