@@ -145,6 +145,7 @@ class TestOnOneNode:
         eventually(lambda: not templates())
 
 
+@pytest.mark.slow
 def test_a_hung_preload_delays_one_worker_and_ends_with_the_node(preload, monkeypatch):
     monkeypatch.setenv("RAY_worker_register_timeout_seconds", "20")
     options = preload(HANGS)
