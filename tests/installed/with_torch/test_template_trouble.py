@@ -11,15 +11,19 @@ from pathlib import Path
 
 import pytest
 import ray
+from doctoring import doctor, failed
 from forking import Probe, ask, probe, processes, templates, treat_probes_as_rllib
 from ray._private.worker_template import launcher, marks, switch
 from rllib_doctor import Check, worker_template
 from small_runs import eventually
 
-pytestmark = pytest.mark.skipif(
-    "RAY_FEEDSTOCK_ISOLATED" not in os.environ,
-    reason="These tests end and count processes, so they need a process namespace.",
-)
+pytestmark = [
+    pytest.mark.skipif(
+        "RAY_FEEDSTOCK_ISOLATED" not in os.environ,
+        reason="These tests end and count processes, so they need a process namespace.",
+    ),
+    pytest.mark.usefixtures("patient_ray"),
+]
 
 HANGS = "import ctypes; ctypes.PyDLL(None).pause()"
 
@@ -27,7 +31,7 @@ HANGS = "import ctypes; ctypes.PyDLL(None).pause()"
 @contextlib.contextmanager
 def node(**options):
     ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
-    ray.init(num_cpus=0, include_dashboard=False, **{"num_gpus": 0, **options})
+    ray.init("local", num_cpus=0, include_dashboard=False, **{"num_gpus": 0, **options})
     try:
         yield
     finally:
@@ -122,6 +126,11 @@ class TestOnOneNode:
         assert launcher.MARK in marks.for_actor(None, Probe, options)
         assert marks.for_actor(None, Probe, {**options, "runtime_env": field}) is None
 
+    def test_an_actor_in_another_language_is_not_marked(self):
+        actor = ray.cross_language.cpp_actor_class("Create", "Counter")
+        cls = actor.__ray_metadata__.modified_class
+        assert marks.for_actor(None, cls, {"runtime_env": None}) is None
+
     def test_each_setting_gets_its_own_template_up_to_a_limit(self, preload):
         variables = preload()["runtime_env"]["env_vars"]
         actors = []
@@ -136,6 +145,7 @@ class TestOnOneNode:
         eventually(lambda: not templates())
 
 
+@pytest.mark.slow
 def test_a_hung_preload_delays_one_worker_and_ends_with_the_node(preload, monkeypatch):
     monkeypatch.setenv("RAY_worker_register_timeout_seconds", "20")
     options = preload(HANGS)
@@ -182,6 +192,13 @@ def test_the_doctor_reports_it(monkeypatch):
     assert (report(0).status, report(0).fix) == ("failed", "Set it to 0 or 1, or unset it.")
 
 
+@pytest.mark.slow
+def test_the_doctor_names_a_bad_setting_as_the_cause():
+    checks = doctor(RAY_WORKER_TEMPLATE="maybe")
+    assert failed(checks) == {"ray_start", "worker_template"}
+    assert {checks[name]["fix"] for name in failed(checks)} == {"Set it to 0 or 1, or unset it."}
+
+
 def test_ray_start_refuses_a_bad_setting():
     before = processes()
     run = subprocess.run(
@@ -196,9 +213,11 @@ def test_ray_start_refuses_a_bad_setting():
     assert processes().keys() <= before.keys()
 
 
+@pytest.mark.slow
 def test_under_ray_start_until_raylet_is_killed(preload):
     command = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", "--port=6391"]
     command += ["--num-cpus=0", "--num-gpus=0", "--include-dashboard=false"]
+    subprocess.run([command[0], "get-auth-token", "--generate"], capture_output=True, check=True)
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as head:
         try:
             next(line for line in head.stdout if "Ray runtime started" in line)
@@ -226,7 +245,11 @@ def test_the_job_s_own_copy_of_a_module_wins(preload, tmp_path):
 
 @pytest.mark.slow
 def test_no_fork_where_raylet_would_kill_it(preload):
-    with node(_system_config={"kill_child_processes_on_worker_exit_with_raylet_subreaper": True}):
+    settings = {
+        "kill_child_processes_on_worker_exit_with_raylet_subreaper": True,
+        "process_group_cleanup_enabled": False,  # Which would take its place.
+    }
+    with node(_system_config=settings):
         assert not ask(probe(**preload()))
 
 
