@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from . import RECIPE, ROOT, channel_audit, solves, toolchain
+from .bundle import cli as bundle
 from .errors import exit_with
 
 
@@ -23,6 +24,7 @@ def parser() -> argparse.ArgumentParser:
     command("rerender", help="regenerate the CI files with conda-smithy")
     channel_audit.add_arguments(command("audit", help="audit a channel before it is uploaded"))
     solves.add_arguments(command("solve", help="try each flavour against today's conda-forge"))
+    bundle.add_arguments(command("bundle", help="make one file that installs with no network"))
     bump = command("bump", help="move the recipe to another Ray release")
     bump.add_argument("version", help="such as 2.60.1, or latest")
     patches = command("patches", help="edit Ray's patch series with git")
@@ -45,6 +47,9 @@ def parser() -> argparse.ArgumentParser:
 
 def run() -> int:
     options, others = parser().parse_known_args()
+    if options.command == "bundle" and not any(word.startswith("-") for word in others):
+        options.specs = [*options.specs, *others]  # argparse leaves those that follow an option.
+        return bundle.run(options)
     if others and options.command != "test":
         parser().error(f"unrecognized arguments: {' '.join(others)}")
     if options.command == "lock":  # It must work while a lock cannot be installed.

@@ -41,6 +41,7 @@ def run() -> int:
         print(f"  {problem}")
 
     scripts = [*RECIPE.glob("*.sh"), ROOT / ".ci" / "run", *ROOT.glob("tests/mps_standin/bin/*")]
+    scripts += ROOT.glob("feedstock/bundle/*.sh")
     statuses = [len(problems)]
     for name, *arguments in (
         ["ruff", "check"],

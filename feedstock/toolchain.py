@@ -48,6 +48,7 @@ LOCKED = {"micromamba": MICROMAMBA, "builder": BUILD_TOOLS, "toolchain": TOOLS}
 
 # boa needs an older conda, so it lives apart.
 BOA = ("python=3.11", "boa=0.17.0")
+CONSTRUCTOR = ("python=3.11", "constructor=3.14.0", "conda=26.1.1")
 UV = ("uv=0.12.21",)
 
 
