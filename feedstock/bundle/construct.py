@@ -28,7 +28,7 @@ def construct(lock: Lock, archives: dict[Locked, Path], work: Path, log: Log) ->
         "version": "1",
         "installer_type": "sh",
         "installer_filename": "constructed.sh",
-        "environment": str(work / "records"),
+        "environment": "./records",
         "channels_remap": [{"src": url, "dest": ADDRESSES[name]} for name, url in staged.items()],
         "user_requested_specs": lock.request.specs,
         "initialize_conda": False,

@@ -85,7 +85,7 @@ undo() {
     trap '' HUP INT QUIT TERM PIPE
     set +e
     if [ -n "$claimed" ]; then
-        chmod -R u+rwX "$claimed"/* 2>/dev/null
+        chmod -R u+rwX "$claimed/." 2>/dev/null
         rm -rf "${claimed:?}"/* "$claimed"/.[!.]* "$claimed"/..?*
     fi
     while [ "$folder" != "$existing" ]; do
@@ -99,6 +99,9 @@ claim_folder() {
     existing=$folder claimed=
     while [ ! -e "$existing" ] && [ ! -L "$existing" ]; do existing=$(dirname "$existing"); done
     [ -d "$existing" ] || refuse "$existing is not a folder. Name a new or empty folder with -p."
+    case /${folder#"$existing"}/ in
+        */../*) refuse "$folder leads through a missing folder. Name a new or empty folder with -p." ;;
+    esac
     trap undo EXIT
     trap 'exit 130' HUP INT QUIT TERM PIPE
     free=$(free_mb "$existing")

@@ -24,7 +24,7 @@ def _in_channel(spec: str, request: Request, channel: Path) -> bool:
     python = f"py{request.python.replace('.', '')}_"
     records: dict[str, dict[str, Any]] = listed.get("packages.conda", {})
     return any(
-        record["build"].startswith(python)
+        python in record["build"]
         and MatchSpec(spec).match(record)
         and index.with_name(file).exists()
         for file, record in records.items()

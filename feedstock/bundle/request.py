@@ -16,6 +16,8 @@ from ..packages import name_of
 from . import jetson
 
 DEFAULT_SPEC = "ray-rllib-torch"
+# With no # or brace, which constructor would evaluate in its settings.
+SPEC = re.compile(r"""\w[\w.-]*([ =<>!~\[][\w .*=<>!~,|+()\[\]'"-]*)?""", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def clean_spec(text: str) -> str:
         )
     spec = re.sub(r"^[\w.-]+", lambda name: name[0].lower(), " ".join(text.split()))
     try:
-        if re.match(r"\w[\w.-]*($|[ =<>!~\[])", spec, re.ASCII) and name_of(spec):
+        if SPEC.fullmatch(spec) and name_of(spec):
             return spec
     except InvalidMatchSpecError:
         pass
