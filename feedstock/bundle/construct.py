@@ -39,6 +39,7 @@ def construct(lock: Lock, archives: dict[Locked, Path], work: Path, log: Log) ->
     command: Command = [tools / "bin" / "constructor", ".", "--cache-dir", "unpacked"]
     command += ["--platform", lock.request.platform, "--conda-exe", "micromamba/bin/micromamba"]
     variables = {**toolchain.variables(), "CONDA_PKGS_DIRS": str(work / "indexes")}
+    variables["CONDA_EXE"] = str(tools / "bin" / "conda")  # Required for another platform.
     log.run("constructor", command, env=variables, cwd=work)
     return work / "constructed.sh"
 

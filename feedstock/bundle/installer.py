@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import math
 import re
 import shlex
 from pathlib import Path
@@ -14,19 +15,17 @@ from .lock_file import Lock
 
 GUARD = Path(__file__).with_name("guard.sh")
 SIGNATURE = b"#!/bin/sh\n# A bundle made by `python -m feedstock bundle`."
-# What constructor's header wants free beyond its own estimate.
-SPARE_KB = 50 << 10
+# What constructor's header wants free beyond its own estimate, and room for the folders.
+SPARE_KB = 51 << 10
 
-# The check comes first, so that the shell reads no damaged line of the rest. It is one
-# command, which the shell does not run if it is cut short.
-_OPENING = """\
- To install it: sh FILE -p FOLDER
-if [ "$(tail -n +8 <"$0" | sha256sum)" != "{}  -" ]; then
-    echo "error: this file is damaged or incomplete, or was not started as 'sh FILE'." >&2
-    echo "Copy it again, in binary mode. Nothing was installed." >&2
-    exit 1
-fi
-"""
+# The check comes first, so that the shell reads no damaged line of the rest. It is one line
+# that ends in a comment, and so still runs in a file whose line ends were converted.
+_OPENING = (
+    " To install it: sh FILE -p FOLDER\n"
+    """if [ "$(tail -n +4 <"$0" | sha256sum)" != "{}  -" ]; then """
+    """echo "error: this file is damaged or incomplete, or was not started as 'sh FILE'. """
+    """Copy it again, in binary mode. Nothing was installed." >&2; exit 1; fi #\n"""
+)
 
 
 def write(lock: Lock, constructed: Path, added: Path, added_size: int, target: Path) -> int:
@@ -34,7 +33,7 @@ def write(lock: Lock, constructed: Path, added: Path, added_size: int, target: P
     with constructed.open("rb") as file:
         header = b"".join(itertools.takewhile(lambda line: line != b"@@END_HEADER@@\n", file))
     (estimate,) = re.findall(rb'(?m)^total_installation_size_kb="(\d+)"', header)
-    needs_mb = (int(estimate) + SPARE_KB + (added_size >> 10) >> 10) + 2
+    needs_mb = math.ceil((int(estimate) + SPARE_KB + added_size / 1024) / 1024)
     facts = {
         "contents": " ".join(lock.request.specs),
         "machine": PLATFORMS[lock.request.platform].machine,

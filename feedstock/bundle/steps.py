@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import logging
 import shlex
 import time
 from dataclasses import replace
@@ -21,6 +22,7 @@ from .solve import solve
 
 
 def bundle(options: argparse.Namespace) -> None:
+    logging.disable(logging.INFO)  # Rendering the recipe makes conda-index talkative.
     lock = lock_file.read(options.lock) if options.lock else None
     wanted = request.from_options(options, lock.request if lock else None)
     if lock and not _same(wanted, lock.request):
@@ -61,7 +63,7 @@ def _same(one: request.Request, other: request.Request) -> bool:
 def _make(
     lock: Lock, channel: Path, files: dict[str, Path], outputs: Outputs, work: Path, log: Log
 ) -> int:
-    log.step(f"Fetching {len(lock.packages)} packages, and checking their hashes")
+    log.step("Fetching the packages, and checking their hashes")
     archives = fetch([*lock.packages, lock.micromamba], channel, log)
     log.step("Running constructor")
     constructed = construct(lock, archives, work, log)

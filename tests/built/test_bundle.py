@@ -138,6 +138,7 @@ def test_packages_that_the_channel_lacks_are_built_first(tmp_path):
     places = ["--channel", tmp_path / "new channel", "--output", tmp_path / "node.sh"]
     printed = bundle("aarch64", "ray-core", "python=3.13", "--no-test", *places).stdout
     assert "lacks ray-core for linux-aarch64, Python 3.13, so it is built first" in printed
+    assert "INFO:" not in printed
     (built,) = (tmp_path / "new channel" / "linux-aarch64").glob("ray-core-*")
     assert fetch.sha256(built) in {package[3] for package in locked(tmp_path / "node.sh")}
 
