@@ -77,7 +77,8 @@ def assert_tells_nothing(installer, prefix, *secrets):
     texts = [file.read_bytes() for file in [*beside, *prefix.glob("conda-meta/*")]]
     texts += descriptions(installer)
     assert any(b"# cmd: constructor" in text for text in texts[-8:]), "the history was not read"
-    for secret in (*secrets, ROOT, toolchain.cache()):
+    # Not the whole cache: like any conda package, ours name the folder in which they were built.
+    for secret in (*secrets, ROOT, *(toolchain.cache() / f for f in ("bundling", "envs", "pkgs"))):
         telling = [text for text in texts if str(secret).encode() in text]
         assert not telling, (secret, telling[0].partition(str(secret).encode())[0][-300:])
     assert not (prefix / ".condarc").exists()
@@ -118,6 +119,7 @@ def test_a_robots_bundle_runs_its_policy_and_builds_no_ray(folder):
     assert robot.stdout.splitlines()[-1] == "[-1.5, 2.0]"
 
 
+@pytest.mark.slow
 def test_an_arm_bundle_installs_under_qemu_and_runs_a_task(workshop, folder):
     if obstacle := emulation.obstacle():
         pytest.skip(obstacle)
@@ -224,27 +226,29 @@ def test_a_mirrors_address_and_password_stay_on_the_workstation(tmp_path):
     served, own = tmp_path / "mirror" / "conda-forge", tmp_path / "own"
     (served / "linux-64").mkdir(parents=True)
     shutil.copy(archive, served / "linux-64")
-    # With content of its own, so that no earlier run has cached it.
-    widget = add_package(served, "widget", files={"share/widget": str(tmp_path.stat().st_ctime_ns)})
+    widget = add_package(served, "widget")
     add_package(own, "gadget", subdir="noarch", noarch="generic", depends=["widget"])
-    cached = toolchain.cache() / "pkgs" / "bundle" / fetch.sha256(widget)
+    # A cache of its own, so that this mirror's index and the real one never mix.
+    (cache := tmp_path / "cache").mkdir()
+    (cache / "envs").symlink_to(toolchain.cache() / "envs")
+    cached = cache / "pkgs" / "bundle" / fetch.sha256(widget)
     installer, prefix = tmp_path / "out" / "tiny.sh", tmp_path / "env"
     command = ["linux_64", "gadget", "--channel", own, "--output", installer]
 
     with mirror(served.parent) as condarc:
-        printed = bundle(*command, CONDARC=condarc).stdout
+        variables = {"CONDARC": condarc, "RAY_FEEDSTOCK_CACHE": str(cache)}
+        printed = bundle(*command, **variables).stdout
         install(installer, "-p", prefix, under=ISOLATED)
         assert {package[0] for package in installed(prefix)} == {"gadget", "widget"}
-        assert_tells_nothing(installer, prefix, "s3cret", "127.0.0.1", own, served)
+        assert_tells_nothing(installer, prefix, "s3cret", "127.0.0.1", own, served, cache)
         assert "://" not in installer.with_suffix(".lock").read_text()
 
         command += ["--lock", installer.with_suffix(".lock")]
         (cached / widget.name).write_text("damaged in the cache")
         widget.write_text("and changed on the mirror")
-        changed = bundle(*command, check=False, CONDARC=condarc)
+        changed = bundle(*command, check=False, **variables)
         widget.unlink()
-        gone = bundle(*command, check=False, CONDARC=condarc)
-    remove(cached)
+        gone = bundle(*command, check=False, **variables)
     assert_refused(changed, widget.name, "expected sha256")
     assert_refused(gone, widget.name, "no longer has it")
     assert "s3cret" not in printed + changed.stdout + gone.stdout
