@@ -3,9 +3,11 @@
 import hashlib
 import io
 import json
+import shutil
 import sys
 import tarfile
 
+import pytest
 from support import run, user_variables
 
 from feedstock import ROOT, channel
@@ -65,3 +67,13 @@ def programs(folder, **scripts):
         (folder / name).write_text(f"#!/bin/sh\n{script}\n")
         (folder / name).chmod(0o755)
     return f"{folder}:{user_variables()['PATH']}"
+
+
+def small_disk(folder, options):
+    """Goes before a command: mounts a tmpfs on `folder`, and afterwards lists its top."""
+    script = 'mount -t tmpfs -o "$1" none "$0" || exit; shift; "$@"; s=$?; '
+    script += 'find "$0" -maxdepth 1; exit $s'
+    mount = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, folder, options]
+    if not shutil.which("unshare") or run(*mount, "true", check=False).returncode:
+        pytest.skip("a small disk needs `unshare` and unprivileged user namespaces")
+    return mount

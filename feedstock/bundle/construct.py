@@ -44,6 +44,11 @@ def construct(lock: Lock, archives: dict[Locked, Path], work: Path, log: Log) ->
     return work / "constructed.sh"
 
 
+def packages_size(work: Path) -> int:
+    """The bytes that the packages take, packed and unpacked, in blocks of 4 KB."""
+    return sum(path.lstat().st_size // 4096 + 1 for path in (work / "unpacked").rglob("*")) * 4096
+
+
 def _stage(lock: Lock, archives: dict[Locked, Path], work: Path) -> dict[str, str]:
     """Make channels of the packages, and the records of an environment that has them all.
 

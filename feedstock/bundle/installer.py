@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import itertools
 import math
 import re
 import shlex
@@ -15,8 +14,11 @@ from .lock_file import Lock
 
 GUARD = Path(__file__).with_name("guard.sh")
 SIGNATURE = b"#!/bin/sh\n# A bundle made by `python -m feedstock bundle`."
-# What constructor's header wants free beyond its own estimate, and room for the folders.
-SPARE_KB = 51 << 10
+# Installing also compiles Python files, and copies those into which it writes the prefix.
+GROWTH = 1.25
+# For micromamba, and above the 50 MB without which constructor's script stops.
+SPARE_MB = 70
+CHUNK = 1 << 20
 
 # The check comes first, so that the shell reads no damaged line of the rest. It is one line
 # that ends in a comment, and so still runs in a file whose line ends were converted.
@@ -28,12 +30,12 @@ _OPENING = (
 )
 
 
-def write(lock: Lock, constructed: Path, added: Path, added_size: int, target: Path) -> int:
-    """Return how many MB must be free to install it."""
-    with constructed.open("rb") as file:
-        header = b"".join(itertools.takewhile(lambda line: line != b"@@END_HEADER@@\n", file))
-    (estimate,) = re.findall(rb'(?m)^total_installation_size_kb="(\d+)"', header)
-    needs_mb = math.ceil((int(estimate) + SPARE_KB + added_size / 1024) / 1024)
+def megabytes_needed(packages_size: int, added_size: int) -> int:
+    """While it installs, the disk holds each package both packed and unpacked."""
+    return math.ceil((packages_size * GROWTH + added_size) / (1 << 20)) + SPARE_MB
+
+
+def write(lock: Lock, constructed: Path, added: Path, needs_mb: int, target: Path) -> None:
     facts = {
         "contents": " ".join(lock.request.specs),
         "machine": PLATFORMS[lock.request.platform].machine,
@@ -45,18 +47,20 @@ def write(lock: Lock, constructed: Path, added: Path, added_size: int, target: P
     # Read as text, whichever line ends the checkout has.
     start = (guard + GUARD.read_text()).encode()
 
-    digest = hashlib.sha256(start)
-    with target.open("wb") as file:
+    with constructed.open("rb") as packages, added.open("rb") as files, target.open("wb") as file:
+        # Its estimate counts each link as a whole file, and so would refuse disks that suffice.
+        start += re.sub(
+            rb'(total_installation_size_kb=)"\d+"', rb"\g<1>0", packages.read(CHUNK), count=1
+        )
+        digest = hashlib.sha256(start)
         file.write(_opening("0" * 64) + start)
-        for part in (constructed, added):
-            with part.open("rb") as source:
-                while chunk := source.read(1 << 20):
-                    digest.update(chunk)
-                    file.write(chunk)
+        for source in (packages, files):
+            while chunk := source.read(CHUNK):
+                digest.update(chunk)
+                file.write(chunk)
         file.seek(0)
         file.write(_opening(digest.hexdigest()))
     target.chmod(target.stat().st_mode | 0o111)
-    return needs_mb
 
 
 def _opening(digest: str) -> bytes:

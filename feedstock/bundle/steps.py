@@ -14,7 +14,7 @@ from ..errors import FeedstockError
 from ..packages import name_of
 from ..process import Log, exclusive, remove
 from . import added_files, installer, lock_file, own_packages, request
-from .construct import construct
+from .construct import construct, packages_size
 from .fetch import fetch
 from .lock_file import Lock
 from .outputs import Outputs
@@ -34,6 +34,8 @@ def bundle(options: argparse.Namespace) -> None:
         options.output or Path.cwd() / f"{name_of(wanted.specs[0])}-{wanted.platform}.sh"
     )
     outputs.check()
+    if options.channel.is_file():
+        raise FeedstockError(f"{options.channel} is a file. Give --channel a folder.")
     files = added_files.collect(options.add, left_out=outputs.files)
 
     log = Log(toolchain.cache() / "logs" / f"bundle-{time.strftime('%Y%m%d-%H%M%S')}.log")
@@ -70,10 +72,9 @@ def _make(
     log.step(f"Writing {outputs.installer}")
     with log.progress.ticking():
         added_size = added_files.pack(files, lock, work / "added.tar")
+        needs_mb = installer.megabytes_needed(packages_size(work), added_size)
         with outputs.draft() as draft:
-            needs_mb = installer.write(
-                lock, constructed, work / "added.tar", added_size, draft.installer
-            )
+            installer.write(lock, constructed, work / "added.tar", needs_mb, draft.installer)
             draft.write_checksum()
             draft.lock.write_text(lock.text())
     return needs_mb

@@ -4,6 +4,7 @@ import base64
 import functools
 import io
 import json
+import re
 import shutil
 import tarfile
 import threading
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import pytest
 import zstandard
-from bundling import add_package, bundle, install, installed, locked, programs
+from bundling import add_package, bundle, install, installed, locked, programs, small_disk
 from support import ARM, ISOLATED, LINUX, assert_refused, run, snapshot, user_variables
 
 from feedstock import ROOT, emulation, toolchain
@@ -117,6 +118,14 @@ def test_a_robots_bundle_runs_its_policy_and_builds_no_ray(folder):
     assert not any(name.startswith("ray") for name in versions)
     robot = run(*ISOLATED, prefix / "bin/python", prefix / "files/robot.py", env=user_variables())
     assert robot.stdout.splitlines()[-1] == "[-1.5, 2.0]"
+
+
+@pytest.mark.slow
+def test_the_room_that_a_bundle_asks_for_is_enough(folder):
+    (disk := folder / "disk").mkdir()
+    printed = bundle("linux_64", "onnxruntime", "--output", folder / "robot.sh").stdout
+    (megabytes,) = re.findall(r"(\d+) MB free", printed)
+    install(folder / "robot.sh", disk, under=small_disk(disk, f"size={megabytes}m"))
 
 
 @pytest.mark.slow

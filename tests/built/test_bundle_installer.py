@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from bundling import add_package, bundle, install, installed, locked, programs
+from bundling import add_package, bundle, install, installed, locked, programs, small_disk
 from support import assert_refused, refusing_server, run, snapshot, user_variables
 
 # One worker makes the bundles.
@@ -188,11 +188,7 @@ def test_a_system_without_getconf_can_state_its_glibc(tiny, tmp_path, disk):
     ],
 )
 def test_a_full_or_read_only_disk_is_left_empty(tiny, disk, options, fill, phrase):
-    mount = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
-    mount += ['mount -t tmpfs -o "$1" none "$0" || exit; shift; "$@"; s=$?; find "$0"; exit $s']
-    mount += [disk, options]
-    if not shutil.which("unshare") or run(*mount, "true", check=False).returncode:
-        pytest.skip("a small disk needs `unshare` and unprivileged user namespaces")
+    mount = small_disk(disk, options)
     result = install(tiny, disk / "new" / "env", under=mount, check=False, TEST_FILL=fill)
     assert_refused(result, phrase)
     assert result.stdout.splitlines()[-1] == str(disk)

@@ -185,6 +185,11 @@ def test_a_file_of_the_users_own_is_never_replaced(tmp_path, name):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["#!/bin/sh\nmine\n"]
 
 
+def test_a_file_is_no_channel(tmp_path):
+    result = bundle("linux_64", "--channel", __file__, "--output", tmp_path / "a.sh", check=False)
+    assert_refused(result, "Give --channel a folder")
+
+
 def test_an_earlier_bundle_outlives_a_failure_while_writing(tmp_path):
     outputs = Outputs(tmp_path / "robot.sh")
     outputs.installer.write_bytes(installer.SIGNATURE)
