@@ -20,7 +20,7 @@ from ..process import Log
 from . import chart
 from .contenders import Contenders
 from .figures import Figure, as_table, compare, per_further_runner
-from .measures import MEASURES, RUNS
+from .measures import MEASURES, RUNS, WARMED_UP
 
 __all__ = ["Figure", "as_table", "compare", "run"]
 
@@ -69,6 +69,8 @@ def measure_all(
             prepared[name] = MEASURES[name](available)
     for name, contenders in prepared.items():
         with results.attempt("Measuring", name):
+            if name in WARMED_UP:
+                compare(name, contenders, runs=1)
             figures = compare(name, contenders, runs or RUNS.get(name, 1))
             results.figures += figures + per_further_runner(figures)
 

@@ -77,6 +77,10 @@ class Contenders:
         return self._environment("torch", ["ray-rllib-torch"])
 
     @cached_property
+    def exporting(self) -> Path:
+        return self._environment("exporting", ["ray-rllib-torch", "ray-rllib-export"])
+
+    @cached_property
     def tf(self) -> Path:
         return self._environment("tf", ["ray-rllib-tf"])
 

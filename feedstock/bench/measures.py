@@ -148,7 +148,15 @@ def tasks(c: Contenders) -> dict[str, Run]:
 
 
 def small_board(c: Contenders) -> dict[str, Run]:
-    return {"ours": c.workload(c.torch, "peak", str(ROOT / "examples" / "small_board.py"))}
+    return {"ours": c.workload(c.exporting, "peak", str(ROOT / "examples" / "small_board.py"))}
+
+
+def one_action(c: Contenders) -> dict[str, Run]:
+    def step(name: str) -> Run:
+        return c.workload(c.exporting, name, str(c.folder), script="one_action.py")
+
+    step("train")()
+    return {"RLlib": step("rllib"), "onnxruntime": step("onnxruntime")}
 
 
 def _size_at_release_compression(archive: Path) -> int:
@@ -225,8 +233,11 @@ MEASURES = {
         aggregators,
         tasks,
         small_board,
+        one_action,
         build,
     )
 }
 # The others run once: they are about memory and size, which hardly vary, or take minutes.
-RUNS = {"import-torch": 2, "import-tf": 2, "train-cpu": 3}
+RUNS = {"import-torch": 2, "import-tf": 2, "train-cpu": 3, "one-action": 3}
+# Their first run fills caches, and is not counted.
+WARMED_UP = {"build"}
