@@ -153,7 +153,7 @@ def small_board(c: Contenders) -> dict[str, Run]:
 
 def one_action(c: Contenders) -> dict[str, Run]:
     def step(name: str) -> Run:
-        return c.workload(c.exporting, name, str(c.folder), script="one_action.py")
+        return c.workload(c.exporting, name, str(c.folder / "action"), script="one_action.py")
 
     step("train")()
     return {"RLlib": step("rllib"), "onnxruntime": step("onnxruntime")}

@@ -68,17 +68,19 @@ def for_environment(graph: Graph, action: Any, space: Any, normalize: bool, clip
     """What `unsquash_action` and then `clip_action` do."""
 
     def one(value: Value, part: Any) -> Value:
-        exact = np.int64 if part.dtype.kind != "f" and value.dtype.kind != "f" else np.float64
-        value = graph.reshape(graph.cast(value, exact), part.shape)
+        value = graph.reshape(
+            graph.cast(value, np.promote_types(value.dtype, part.dtype)), part.shape
+        )
         if isinstance(part, Discrete | MultiDiscrete) and normalize:
             return graph.arithmetic("Add", value, part.start)
         if not isinstance(part, Box):
             return value
         continuous = part.dtype.kind == "f"
-        if normalize and part.is_bounded():
-            if continuous:
-                half_range = (np.float64(part.high) - part.low) / 2
-                value = graph.arithmetic("Mul", graph.arithmetic("Add", value, 1), half_range)
+        if normalize and part.is_bounded() and continuous:
+            half_range = (np.float64(part.high) - part.low) / 2
+            value = graph.arithmetic("Mul", value, half_range)
+            value = graph.arithmetic("Add", value, part.low + half_range)
+        elif normalize and part.is_bounded():
             value = graph.arithmetic("Add", value, part.low)
         if clip or (normalize and continuous):
             value = clipped(graph, value, part.low, part.high)

@@ -18,6 +18,7 @@ from ray.rllib.core.distribution.torch.torch_distribution import TorchDeterminis
 from ray.rllib.policy import torch_policy, torch_policy_v2
 from ray.rllib.policy.sample_batch import SampleBatch
 
+from . import torch_substitutes
 from .graph import OPSET, Network, numbered
 from .torch_guard import RefuseUntraceable
 
@@ -62,7 +63,7 @@ def _trace(act: Callable[[Columns], Any], models: list[Any], examples: list[Colu
             self.models = torch.nn.ModuleList(models)
 
         def forward(self, *leaves: Any) -> Any:
-            with mock.patch("builtins.len", _traced_len):
+            with torch_substitutes.while_tracing():
                 return tuple(tree.flatten(act(tree.unflatten_as(takes, leaves))))
 
     whole = Whole().eval().requires_grad_(False)
@@ -73,7 +74,7 @@ def _trace(act: Callable[[Columns], Any], models: list[Any], examples: list[Colu
     inputs, outputs, file = numbered("input", takes), numbered("output", gives), io.BytesIO()
     # The newer exporter would need onnxscript, and cannot trace an LSTM.
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.register_custom_op_symbolic("aten::nanmean", _nanmean, OPSET)
+        torch.onnx.register_custom_op_symbolic("aten::nanmean", torch_substitutes.nanmean, OPSET)
         torch.onnx.export(
             whole,
             tensors,
@@ -85,18 +86,3 @@ def _trace(act: Callable[[Columns], Any], models: list[Any], examples: list[Colu
             dynamic_axes={name: {0: "batch"} for name in inputs + outputs},
         )
     return Network(onnx.load_from_string(file.getvalue()), takes, gives)
-
-
-def _traced_len(sized: Any, plain: Callable[[Any], int] = len) -> Any:
-    """`len` of a tensor would fix the size of the batch, as RLlib's free_log_std shows."""
-    return sized.shape[0] if isinstance(sized, torch.Tensor) else plain(sized)
-
-
-def _nanmean(graph: Any, tensor: Any, axes: Any, keep_axes: Any, _dtype: Any) -> Any:
-    """DQN's dueling head calls it, and the exporter lacks it."""
-    keep = int(keep_axes.node().t("value"))
-    missing = graph.op("IsNaN", tensor)
-    zero = graph.op("Constant", value_t=torch.tensor(0.0))
-    total = graph.op("ReduceSum", graph.op("Where", missing, zero, tensor), axes, keepdims_i=keep)
-    present = graph.op("Cast", graph.op("Not", missing), to_i=onnx.TensorProto.FLOAT)
-    return graph.op("Div", total, graph.op("ReduceSum", present, axes, keepdims_i=keep))
