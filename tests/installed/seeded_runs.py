@@ -78,12 +78,17 @@ def digest(things):
     return hashlib.sha256(b"".join(np.asarray(x).tobytes() for x in things)).hexdigest()
 
 
+def actions_taken(runner):
+    return runner.worker_index, vars(gym).pop("actions_taken", [])
+
+
 def outcome(config):
     with built(config.reporting(min_time_s_per_iteration=0).debugging(seed=5)) as algorithm:
         algorithm.train()
         result = algorithm.train()
-        take = lambda _: vars(gym).pop("actions_taken", [])  # noqa: E731
-        actions = algorithm.env_runner_group.foreach_env_runner(take)
+        # The runners answer in any order.
+        taken = sorted(algorithm.env_runner_group.foreach_env_runner(actions_taken))
+        actions = [own for _, own in taken]
         weights = tree.flatten(algorithm.get_weights())
     del result["config"], result["perf"]
     metrics = {"/".join(map(str, path)): value for path, value in tree.flatten_with_path(result)}

@@ -34,7 +34,8 @@ def assert_acts_and_learns_as_before(algorithm, name, folder):
     assert state["num_grad_updates"] == saved["num_grad_updates"] > 0
     if name.startswith("ppo"):
         updated = released_runs.weights_after_update(algorithm, np.load(folder / "batch.npz"))
-        np.testing.assert_allclose(updated, expected["updated"], atol=1e-5)
+        # A hundredth of a step. Adam magnifies the rounding in which processors differ.
+        np.testing.assert_allclose(updated, expected["updated"], atol=1e-4)
         return
     # The others' next update needs their target network, which that release did not save.
     np.testing.assert_equal(state["_optimizer_variables"], saved["_optimizer_variables"])

@@ -40,7 +40,8 @@ LIST_NAMES = """
                 if attribute.startswith("_"):
                     continue
                 names.append(f"{name}.{attribute}")
-                if inspect.isclass(value) or inspect.isfunction(value):
+                cached = hasattr(type(value), "cache_info")  # A function under lru_cache.
+                if inspect.isclass(value) or inspect.isfunction(value) or cached:
                     names.append(f"{name}.{attribute} from {value.__module__}")
                     if value.__module__ == name:
                         members = {"": value, **vars(value)}
