@@ -19,7 +19,7 @@ TORCH = flavour.selected() == "torch"
 
 
 class Recorded(gym.Wrapper):
-    """Notes each action in the process that takes it."""
+    """Notes its actions apart, because the agents of one step act in no fixed order."""
 
     def __init__(self, config):
         env = gym.make(config["name"], max_episode_steps=15)
@@ -27,9 +27,11 @@ class Recorded(gym.Wrapper):
             space = gym.spaces.Dict(b=env.observation_space, a=gym.spaces.Discrete(2))
             env = gym.wrappers.TransformObservation(env, lambda x: {"b": x, "a": 1}, space)
         super().__init__(env)
+        self.taken = []
+        vars(gym).setdefault("actions_taken", []).append(self.taken)
 
     def step(self, action):
-        vars(gym).setdefault("actions_taken", []).append(np.asarray(action).tolist())
+        self.taken.append(np.asarray(action).tolist())
         return self.env.step(action)
 
 
@@ -94,7 +96,7 @@ def outcome(config):
     metrics = {"/".join(map(str, path)): value for path, value in tree.flatten_with_path(result)}
     assert len(tree.flatten(actions)) >= 40
     return {
-        "actions": digest(actions),
+        "actions": digest(tree.flatten(actions)),
         "weights": digest(weights),
         "metric keys": sorted(metrics),
         "metrics": {k: repr(v) for k, v in metrics.items() if "loss" in k or "return" in k},
