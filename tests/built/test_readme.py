@@ -107,12 +107,14 @@ def test_from_training_to_a_robot(user, installed):
     blocks = re.findall(r"```sh\n(.*?)```", page.replace("linux_aarch64", "linux_64"), re.DOTALL)
     install, *others = "".join(blocks).splitlines()
     assert f"\n{install}\n" in README
+    # Behind a proxy with a certificate of its own, a user has told micromamba of it.
+    trust = {k: v for k, v in toolchain.mamba_variables().items() if k == "MAMBA_SSL_VERIFY"}
     printed = ""
     for line in others:
         # Only fetching packages needs the network. isolated.py would also move HOME.
         offline = [] if "micromamba" in line or "feedstock" in line else ISOLATED
         command = [*offline, "env", f"HOME={user.home}", "sh", "-c", line]
-        printed += run(*command, cwd=user.clone, env=user.variables).stdout
+        printed += run(*command, cwd=user.clone, env={**user.variables, **trust}).stdout
     assert re.search(r"```text\n(.*?)```", page, re.DOTALL)[1] in printed
     assert int(re.search(r"^(\d+) mm from the goal$", printed, re.MULTILINE)[1]) < 50
     assert not list(user.home.glob("robot/conda-meta/ray-*"))
