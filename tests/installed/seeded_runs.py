@@ -56,6 +56,7 @@ def off_policy(config, name, **training):
 
 def several_agents():
     config = ppo(env=make_multi_agent(Recorded), runners=2, num_agents=2)
+    config.environment(disable_env_checking=True)  # That check takes an unseeded action.
     return config.multi_agent(policies=["p0", "p1"], policy_mapping_fn=lambda i, *_, **__: f"p{i}")
 
 
