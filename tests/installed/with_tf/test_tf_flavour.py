@@ -153,6 +153,8 @@ def test_checkpoint_restores_in_a_new_process():
         with built(spelled_out(small_ppo())) as algorithm:
             algorithm.train()
             algorithm.save(folder)
+            saved = algorithm.get_policy().get_state()["_optimizer_variables"]
+            assert saved and not any(hasattr(v, "assign") for v in saved), "It saves live variables"
             actions, _, extra = algorithm.get_policy().compute_actions(OBSERVATIONS, explore=False)
         run_python(f"""
             import numpy as np
