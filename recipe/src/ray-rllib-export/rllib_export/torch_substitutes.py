@@ -27,12 +27,12 @@ def _len(sized: Any, plain: Callable[[Any], int] = len) -> Any:
     return sized.shape[0] if isinstance(sized, torch.Tensor) else plain(sized)
 
 
-def _chunk(tensor: Any, chunks: int, dim: int = 0, plain: Any = torch.chunk) -> Any:
+def _chunk(input: Any, chunks: int, dim: int = 0, plain: Any = torch.chunk) -> Any:
     """The file would work out the sizes anew for every action."""
-    parts = plain(tensor, chunks, dim)
-    if dim % tensor.ndim == 0:
+    parts = plain(input, chunks, dim)
+    if dim % input.ndim == 0:
         return parts
-    return tensor.split([int(part.shape[dim]) for part in parts], dim)
+    return input.split([int(part.shape[dim]) for part in parts], dim)
 
 
 def _broadcast(*tensors: Any, plain: Any = torch.broadcast_tensors) -> Any:
