@@ -66,4 +66,8 @@ def test_refused_when_asked_at_once(solve, tmp_path, flavour, intruder):
 @for_each_intruder(in_ci=INTRUDERS[:1])
 def test_refused_or_swapped_when_asked_later(solve, request, flavour, intruder):
     names = solve("install", request.getfixturevalue(f"{flavour}_env"), intruder)
-    assert names is None or sum(bool(names & framework) for framework in FRAMEWORKS) == 1
+    if names and not intruder.startswith("ray-"):
+        # micromamba makes room by removing the flavour, and no recipe can forbid that.
+        assert not names & {f"ray-rllib-{flavour}", f"ray-{flavour}"}
+    else:
+        assert names is None or sum(bool(names & framework) for framework in FRAMEWORKS) == 1
