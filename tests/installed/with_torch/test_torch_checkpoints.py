@@ -1,5 +1,6 @@
 """What test_promise.py leaves open about checkpoints: going back, and other versions."""
 
+import copy
 import json
 import os
 import sys
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 import released_torch
 import torch
+import tree
 from cases import Case
 from common import run_python
 from ray.rllib.core.rl_module.rl_module import RLModule
@@ -44,15 +46,26 @@ def test_going_back_to_a_checkpoint_reaches_the_env_runners(tmp_path):
     with built(new_stack.config(Case("PPO", "torch", remote=True))) as algorithm:
         algorithm.train()
         algorithm.save_to_path(tmp_path)
+        state, weights = copy.deepcopy((algorithm.get_state(), algorithm.get_weights()))
         saved = acting_weights()
-        for path, component in (
-            (tmp_path, {}),
-            (tmp_path / MODULE, {"component": MODULE}),
+        for go_back in (
+            lambda: algorithm.restore_from_path(tmp_path),
+            lambda: algorithm.restore_from_path(tmp_path / MODULE, component=MODULE),
+            lambda: algorithm.set_state(state),
+            lambda: algorithm.set_weights(weights),
         ):
             algorithm.train()
             assert acting_weights() != saved
-            algorithm.restore_from_path(path, **component)
+            go_back()
             np.testing.assert_array_equal(acting_weights(), saved)
+            np.testing.assert_equal(algorithm.get_weights(), weights)
+
+
+def test_an_offline_algorithm_takes_weights():
+    with built(new_stack.config(Case("BC", "torch"))) as algorithm:
+        zeros = tree.map_structure(np.zeros_like, algorithm.get_weights())
+        algorithm.set_weights(zeros)
+        np.testing.assert_equal(algorithm.get_module().get_state(), zeros["default_policy"])
 
 
 def test_a_checkpoint_opens_without_the_modules_of_numpy_2():
