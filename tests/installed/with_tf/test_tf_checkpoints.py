@@ -79,6 +79,25 @@ def test_policies_are_swapped_out_and_back_whole(mode):
         np.testing.assert_equal((old_stack.training_variables(after), scores(after)), expected)
 
 
+def test_a_filter_is_shared_with_a_policy_that_was_swapped_out():
+    config = old_stack.config(Case("PPO", "tf", filter=True, team=True))
+    with built(config.multi_agent(policy_map_capacity=2)) as algorithm:
+        runner = algorithm.env_runner
+        runner.policy_map["third"] = Policy.from_state(runner.policy_map["right"].get_state())
+        assert "left" not in runner.policy_map.cache
+        others = runner.get_filters()
+        others["left"] = others["left"].copy()
+        for observation in OBSERVATIONS:
+            others["left"](observation)
+        runner.sync_filters(others)
+
+        (swapped_in,) = old_stack.filters(runner.policy_map["left"])
+        mean = swapped_in.filter.running_stats.mean
+        np.testing.assert_allclose(mean, OBSERVATIONS.mean(axis=0), rtol=1e-5)
+        swapped_in.filter(OBSERVATIONS[0])
+        assert runner.get_filters()["left"].running_stats.n == len(OBSERVATIONS) + 1
+
+
 def test_a_policy_without_a_network_still_saves_and_restores():
     config = old_stack.config(Case("PPO", "tf")).to_dict()
     opponent = RandomPolicy(ordinary.OBSERVATIONS["float32"], ordinary.ACTIONS["discrete"], config)
