@@ -3,7 +3,9 @@
 import re
 import shutil
 
+import pytest
 from common import ROOT, run_python
+from ray.rllib.utils import flavour
 
 EXAMPLE = re.search(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())[1]
 # What Ray says as it starts, and on a busy machine, is true.
@@ -19,6 +21,27 @@ def test_the_readme_example_raises_no_alarm():
     results = [line for line in lines if re.fullmatch(r"[\d.]+", line)]
     assert lines == results, "\n".join(lines)
     assert len(results) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["torch"] if flavour.selected() == "torch" else ["tf2", "tf"])
+def test_other_algorithms_set_off_no_warning(mode):
+    output = run_python(
+        f"""
+        from common import config_for
+        from training import built
+
+        for name in ("PPO", "APPO", "IMPALA", "DQN", "SAC"):
+            config = config_for(name).framework({mode!r}).env_runners(num_env_runners=0)
+            if name in ("DQN", "SAC"):
+                config.training(num_steps_sampled_before_learning_starts=90)
+            config.training(train_batch_size=200).reporting(min_sample_timesteps_per_iteration=100)
+            with built(config) as algorithm:
+                print(name, algorithm.train()["training_iteration"])
+        """
+    )
+    assert "SAC 1" in output
+    assert not re.search(r"deprecated|[a-z]Warning", output), output
 
 
 def test_the_users_own_code_still_earns_its_warnings(tmp_path):
