@@ -36,6 +36,11 @@ MODEL_OF = {"DQN": "DQN", "SAC": "SAC", "CQL": "SAC"}
 LOSS_OF = {"APPO": "IMPALA", "BC": "MARWIL", "CQL": "SAC"}
 # Optimizing the graphs of such tiny networks takes longer than all their training.
 UNOPTIMIZED = {"graph_options": {"rewrite_options": {"disable_meta_optimizer": True}}}
+ATTENTION = {
+    "use_attention": True,
+    **{f"attention_{size}": 4 for size in ("dim", "head_dim", "position_wise_mlp_dim")},
+    **{f"attention_memory_{window}": 3 for window in ("inference", "training")},
+}
 
 
 def applies(case):

@@ -1,6 +1,5 @@
 """An exported file steers an environment as RLlib does, for whole episodes."""
 
-import contextlib
 import importlib
 import itertools
 
@@ -10,7 +9,6 @@ import pytest
 from cases import Case
 from exporting import exported_like_rllib
 from ray.rllib.utils import flavour
-from rllib_export import ExportError
 
 TORCH = flavour.selected() == "torch"
 stack = importlib.import_module("new_stack" if TORCH else "old_stack")
@@ -92,14 +90,9 @@ def test_an_old_stack_lstm_gets_the_previous_action_and_reward(action, clip_rewa
 @slow
 def test_an_old_stack_attention_network(tmp_path):
     case = Case("PPO", MODE, "float32", "float32")
-    sizes = {"attention_dim": 4, "attention_head_dim": 4, "attention_position_wise_mlp_dim": 4}
-    windows = {"attention_memory_inference": 3, "attention_memory_training": 3}
     previous = {"attention_use_n_prev_actions": 2, "attention_use_n_prev_rewards": 2}
-    model = {"use_attention": True, **sizes, **windows, **previous}
-    # With TensorFlow, RLlib saves only some of its weights.
-    refused = pytest.raises(ExportError, match=r"lacks \d+ of the model's variables")
-    with contextlib.nullcontext() if TORCH else refused:
-        exported_like_rllib(old_stack, case, tmp_path, old_stack.config(case).training(model=model))
+    config = old_stack.config(case).training(model={**old_stack.ATTENTION, **previous})
+    exported_like_rllib(old_stack, case, tmp_path, config)
 
 
 @pytest.mark.parametrize("driver", sorted({stack, old_stack}, key=str), ids=lambda m: m.__name__)

@@ -14,7 +14,7 @@ from exporting import assert_same_actions, drive, named
 from ray.rllib.utils.checkpoints import convert_to_msgpack_checkpoint
 from rllib_export import ExportError, export
 from training import built
-from with_tf import released_runs
+from with_tf import released_runs, stock_names
 
 slow = pytest.mark.slow
 PYTORCH_CHECKPOINT = ROOT / "tests/installed/checkpoints/torch/ppo"
@@ -52,6 +52,15 @@ def test_a_checkpoint_in_msgpack(tmp_path):
     report = export(tmp_path / "packed", tmp_path / "policy.onnx")
     assert report.algorithm == "PPO"
     assert_same_actions(drive(report.file, ordinary.Robot(case.env_config)), actions)
+
+
+@slow
+def test_a_checkpoint_that_lacks_variables(tmp_path):
+    config = old_stack.config(Case("PPO", "tf2")).training(model=old_stack.ATTENTION)
+    with stock_names.named_as_in_stock_ray(), built(config) as algorithm:
+        algorithm.save(str(tmp_path / "checkpoint"))
+    with pytest.raises(ExportError, match=r"lacks 13 of the model's variables"):
+        export(tmp_path / "checkpoint", tmp_path / "policy.onnx")
 
 
 def test_a_checkpoint_of_the_other_flavour(tmp_path):

@@ -45,6 +45,10 @@ class OldStackPolicy:
         # The machine that exports need not be the one that trained.
         config.update(num_gpus=0, num_gpus_per_env_runner=0, _fake_gpus=False, eager_tracing=False)
         self._policy = _rebuilt(state)
+        if self._policy.framework == "tf2":
+            from .tf_network import require_every_variable
+
+            require_every_variable(self._policy, state["weights"])
         self._episode_ids = itertools.count()
         self.observation_space = get_original_space(self._policy.observation_space)
         self.action_space = self._policy.action_space

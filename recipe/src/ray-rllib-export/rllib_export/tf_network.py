@@ -11,21 +11,25 @@ import tensorflow as tf
 import tf2onnx
 import tree
 from ray.rllib.models.modelv2 import ModelV2
-from ray.rllib.utils import tf_export
+from ray.rllib.utils import tf_export, tf_state
 
 from .errors import ExportError
 from .graph import OPSET, Network, numbered
 
 
-def of_policy(policy: Any, examples: list[dict[str, Any]]) -> Network:
-    policy = tf_export.eager_copy(policy) if policy.framework == "tf" else policy
-    saved = {id(variable) for variable in policy.variables()}
+def require_every_variable(policy: Any, weights: list[Any]) -> None:
+    """The replay cannot notice this: both sides would use the same random values."""
+    saved = set(map(id, tf_state.variables_for(policy, weights)))
     if lost := [variable for variable in _variables(policy.model) if id(variable) not in saved]:
         raise ExportError(
-            f"The checkpoint lacks {len(lost)} of the model's variables, because RLlib saves only "
-            "one of those that share a name, as in its attention network. Give each variable a "
-            "name of its own, or use an LSTM, and train again."
+            f"The checkpoint lacks {len(lost)} of the model's variables. Stock Ray leaves out "
+            "those that share a name, and `register_variables` those that it is not given. Train "
+            "again with these packages, and without that call."
         )
+
+
+def of_policy(policy: Any, examples: list[dict[str, Any]]) -> Network:
+    policy = tf_export.eager_copy(policy) if policy.framework == "tf" else policy
     takes = tree.map_structure(lambda *rows: np.concatenate(rows), *examples)
 
     def act(leaves: Any) -> Any:

@@ -35,6 +35,12 @@ def restore(policy: Any, state: dict[str, Any]) -> None:
     saved = dict(state.get(_KEY, {}))
     if policy.framework == "tf2":
         saved[_FIRST_OPTIMIZER] = state.get("_optimizer_variables") or []
+        if lacking := len(policy.variables()) - len(state["weights"]):
+            logger.warning(
+                f"This checkpoint lacks {lacking} variables that share a name with another, and "
+                "that were never trained. They keep their values, and the optimizer starts afresh."
+            )
+            saved[_FIRST_OPTIMIZER] = []
         _create_moments(policy, saved)
 
     for name, variables in _optimizer_variables(policy).items():
@@ -52,6 +58,15 @@ def restore(policy: Any, state: dict[str, Any]) -> None:
     policy.on_global_var_update(
         {"timestep": state["global_timestep"], "num_grad_updates": state.get("num_grad_updates")}
     )
+
+
+def variables_for(policy: Any, weights: list[Any]) -> list[Any]:
+    """Of variables that share a name, stock Ray's weights hold only the last one."""
+    variables = list(policy.variables())
+    if len(weights) >= len(variables) or isinstance(policy.model, tf.keras.Model):
+        return variables
+    named = policy.model.variables(as_dict=True)
+    return list({name.rstrip("'"): variable for name, variable in named.items()}.values())
 
 
 def rebuild(policy_class: Any, spec: Any, state: dict[str, Any]) -> Any:
