@@ -213,8 +213,13 @@ def test_a_failure_half_way_is_undone(tiny, disk, name):
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL], ids=str)
 def test_an_interrupted_installation_is_undone_or_recognised(tiny, tmp_path, disk, ending):
     started, prefix = tmp_path / "started", disk / "env"
-    variables = user_variables(TEST_STARTED=str(started))
-    with subprocess.Popen(["sh", tiny, prefix], env=variables, start_new_session=True) as first:
+    with subprocess.Popen(
+        ["sh", tiny, prefix],
+        env=user_variables(TEST_STARTED=str(started)),
+        start_new_session=True,
+        # Under nohup, it would inherit that a hang-up is ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    ) as first:
         try:
             while not started.exists() and first.poll() is None:
                 time.sleep(0.05)
