@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 from inner_pytest import run_pytest
@@ -21,15 +23,14 @@ UPSTREAMABLE = [patch for patch in SERIES if HEADERS[patch]["status"] == "upstre
 
 
 @pytest.fixture
-def tree(stock_ray, workshop, tmp_path):
+def tree(stock_ray, workshop):
     """A copy of stock Ray to change. It shares all but its Python files with the original."""
 
     def copy(source, target):
         (shutil.copy2 if source.endswith(".py") else os.link)(source, target)
 
-    folder = workshop.folder / tmp_path.name
-    yield shutil.copytree(stock_ray, folder, copy_function=copy)
-    shutil.rmtree(folder)
+    with tempfile.TemporaryDirectory(dir=workshop.folder) as folder:
+        yield shutil.copytree(stock_ray, Path(folder, "tree"), copy_function=copy)
 
 
 def results_of_its_test(patch, tree, setting_of, with_flavour):
