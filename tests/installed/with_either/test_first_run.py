@@ -2,10 +2,10 @@
 
 import re
 import shutil
+from importlib.util import find_spec
 
 import pytest
 from common import ROOT, run_python
-from ray.rllib.utils import flavour
 
 EXAMPLE = re.search(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())[1]
 # What Ray says as it starts, and on a busy machine, is true.
@@ -24,7 +24,7 @@ def test_the_readme_example_raises_no_alarm():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mode", ["torch"] if flavour.selected() == "torch" else ["tf2", "tf"])
+@pytest.mark.parametrize("mode", ["torch"] if find_spec("torch") else ["tf2", "tf"])
 def test_other_algorithms_set_off_no_warning(mode):
     output = run_python(
         f"""
