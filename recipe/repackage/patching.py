@@ -11,7 +11,17 @@ PATCHES = Path(__file__).parents[1] / "patches"
 
 
 def series(project: str, patches: Path = PATCHES) -> list[Path]:
-    return sorted((patches / project).glob("*.patch"))
+    """The patches in the order of the file `series`, which has one path a line."""
+    listing = patches / project / "series"
+    names = listing.read_text("utf-8-sig").split() if listing.exists() else []
+    listed = [listing.parent / name for name in names]
+    for patch in sorted({*listed} ^ {*listing.parent.rglob("*.patch")}):
+        problem = "lists a missing file," if patch in listed else "does not list"
+        raise RepackageError(
+            f"recipe/patches/{project}/series {problem} {patch.relative_to(listing.parent)}. "
+            "Give it one line for each patch."
+        )
+    return listed
 
 
 def try_patch(tree: Path, patch: Path, *, reverse: bool = False) -> str | None:

@@ -87,7 +87,7 @@ def test_ctrl_c_and_two_builds_at_once(channel):
 
 @pytest.mark.slow
 def test_a_patch_that_does_not_apply_exactly(project, channel):
-    patch = next(project.glob("recipe/patches/ray/0001-*"))
+    patch = next(project.glob("recipe/patches/ray/*/keep-the-other-*"))
     edit(patch, "\n import ray\n", "\n import other\n")
     result = build_locally("--output-dir", channel, root=project, check=False)
     assert_refused(result, patch.name, "does not apply exactly")

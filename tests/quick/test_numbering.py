@@ -27,7 +27,7 @@ def test_the_committed_names_follow_the_contents():
 
 
 @pytest.mark.parametrize(
-    "pattern", ["patches/ray/0001-*", "src/ray-rllib-tf/*.pth", "meta.yaml", "wheels.json"]
+    "pattern", ["patches/ray/*/*.patch", "src/ray-rllib-tf/*.pth", "meta.yaml", "wheels.json"]
 )
 def test_any_change_is_refused_until_it_is_renumbered(recipe, pattern):
     _, before = numbers(recipe)

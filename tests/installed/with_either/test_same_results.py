@@ -26,7 +26,7 @@ def without_shortcuts(tmp_path_factory, patient_ray):
         else:
             (folder / "ray" / part.name).symlink_to(part)
     for name in ("keep-idle-threads", "take-shortcuts"):
-        (patch,) = ROOT.glob(f"recipe/patches/ray/*-{name}-*.patch")
+        (patch,) = ROOT.glob(f"recipe/patches/ray/*/{name}-*.patch")
         subprocess.run(["patch", "-R", "--force", "-p1", "-d", folder, "-i", patch], check=True)
     (folder / "ray/rllib/utils/shortcuts.py").unlink()
     return folder
