@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import ordinary
 import rllib_export
 import tree
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
+from scenarios import robots
 from training import built
 
 COMMAND = Path(sys.executable).with_name("rllib-export")
@@ -81,7 +81,7 @@ def exported_like_rllib(stack, case, folder, config=None):
         policy = agent if case.team else None
         report = rllib_export.export(folder / "checkpoint", folder / "policy.onnx", policy=policy)
         assert report.algorithm == case.algorithm
-        found = drive(report.file, ordinary.Robot(case.env_config, agent))
+        found = drive(report.file, robots.Robot(case.env_config, agent))
         assert_same_actions(found, played[agent][1])
     return report
 

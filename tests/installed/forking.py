@@ -37,6 +37,10 @@ class Probe:
         return function()
 
 
+class OwnProbe(Probe):
+    pass
+
+
 def treat_probes_as_rllib(set_attribute, *modules):
     """Has Probe forked from a template that imports `modules`, far sooner than RLlib."""
     set_attribute(marks, "_HELPERS", {f"{__name__}.Probe"})

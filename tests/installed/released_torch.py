@@ -1,6 +1,6 @@
-"""The checkpoints in checkpoints/torch/, which the first released packages wrote.
+"""The checkpoints in checkpoints/, which the packages of commits 0403953 and 0c2abc1 wrote.
 
-Each comes from `write(FOLDER, name)`, called in the Python of those packages. The old API
+Each comes from `write(folder, name)`, called in the Python of those packages. The old API
 stack's is not kept there, because it holds paths and bytecode of the Python that wrote it.
 """
 
@@ -9,16 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import OLD_STACK
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.utils.numpy import convert_to_numpy
+from scenarios.default_configs import OLD_STACK
 from training import built, start_ray
 from tree import flatten
 
 FOLDER = Path(__file__).parent / "checkpoints" / "torch"
+SECOND_FOLDER = FOLDER.with_name("torch-0c2abc1")
 KEPT = ("ppo", "sac")
 MODEL = {"fcnet_hiddens": [2], "head_fcnet_hiddens": [2], "fusionnet_hiddens": [2]}
 

@@ -2,11 +2,11 @@
 
 from unittest import mock
 
-import old_stack
 import pytest
-from cases import Case
-from common import OLD_STACK
 from ray.rllib.algorithms.sac import SACConfig
+from scenarios import old_stack_driver
+from scenarios.case_table import Case
+from scenarios.default_configs import OLD_STACK
 from training import built
 
 # It does not divide SAC's default of 256, so that a wrong batch cannot be split evenly.
@@ -20,10 +20,12 @@ def test_sac_asks_for_the_size_that_was_set():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mode", old_stack.MODES if old_stack.tf else ["torch"])
+@pytest.mark.parametrize("mode", old_stack_driver.MODES if old_stack_driver.tf else ["torch"])
 @pytest.mark.parametrize("name", ["DQN", "SAC"])
 def test_each_update_takes_that_many_steps(name, mode):
-    with built(old_stack.config(Case(name, mode)).training(train_batch_size=SIZE)) as algorithm:
+    with built(
+        old_stack_driver.config(Case(name, mode)).training(train_batch_size=SIZE)
+    ) as algorithm:
         buffer = algorithm.local_replay_buffer
         with mock.patch.object(buffer, "update_priorities") as update:
             algorithm.train()

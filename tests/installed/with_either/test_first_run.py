@@ -5,7 +5,7 @@ import shutil
 from importlib.util import find_spec
 
 import pytest
-from common import ROOT, run_python
+from scenarios.processes import ROOT, run_python
 
 EXAMPLE = re.search(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())[1]
 # What Ray says as it starts, and on a busy machine, is true.
@@ -28,7 +28,7 @@ def test_the_readme_example_raises_no_alarm():
 def test_other_algorithms_set_off_no_warning(mode):
     output = run_python(
         f"""
-        from common import config_for
+        from scenarios.default_configs import config_for
         from training import built
 
         for name in ("PPO", "APPO", "IMPALA", "DQN", "SAC"):

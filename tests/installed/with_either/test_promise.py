@@ -1,6 +1,7 @@
 """An ordinary environment trains, saves, restores whole, resumes and acts, or is refused.
 
-What differs between the flavours comes from new_stack.py (PyTorch) or old_stack.py (TensorFlow):
+What differs between the flavours comes from scenarios/new_stack_driver.py (PyTorch) or
+old_stack_driver.py (TensorFlow):
 
 PACKAGE, MODES        the column of the table of algorithms; the arguments of config.framework()
 applies(case)         False for a combination that means nothing
@@ -9,10 +10,10 @@ config(case)          case.base_config(), made tiny, with the case's LSTM, filte
 train(algorithm)      one iteration, which leaves no update under way
 state(algorithm)      {"weights", "optimizer", "filter", "counters"}: copies, as nested numbers;
                       "counters" is a flat dict
-statistics(algorithm, case, agent)   the filter's (mean, deviation), laid out as ordinary.flat()
+statistics(algorithm, case, agent)   the filter's (mean, deviation), laid out as robots.flat()
 play(algorithm, case) {agent: (inputs, actions)} of one episode on an env runner, without
                       exploring or changing the filter: what the model received at each step,
-                      laid out as ordinary.flat(), and what the environment received
+                      laid out as robots.flat(), and what the environment received
 batch(algorithm, case), update(algorithm, batch)   something to learn from; one update from it
 flatten(space, value) the stack's own flattening
 """
@@ -22,9 +23,7 @@ import copy
 import importlib
 import time
 
-import cases
 import numpy as np
-import ordinary
 import pytest
 import tree
 from gymnasium import spaces
@@ -32,10 +31,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.utils import flavour
+from scenarios import case_table, robots
 from training import built, raises
 
-stack = importlib.import_module({"torch": "new_stack", "tf": "old_stack"}[flavour.selected()])
-SUBSET, REST, REFUSED = cases.table(stack)
+stack = importlib.import_module(
+    {"torch": "scenarios.new_stack_driver", "tf": "scenarios.old_stack_driver"}[flavour.selected()]
+)
+SUBSET, REST, REFUSED = case_table.table(stack)
 
 
 def assert_same(found, expected, what, **tolerance):
@@ -64,8 +66,8 @@ def checked_actions(algorithm, case):
     """Play an episode, and check what the model and the environment received."""
     played = stack.play(algorithm, case)
     for agent in case.agents:
-        script = ordinary.observations(case.observation, agent)
-        expected = np.array([ordinary.flat(case.observation_space, seen) for seen in script])
+        script = robots.observations(case.observation, agent)
+        expected = np.array([robots.flat(case.observation_space, seen) for seen in script])
         if case.filter:
             mean, deviation = stack.statistics(algorithm, case, agent)
             # Only roughly: the first and last observations may count more or less often.
@@ -75,7 +77,7 @@ def checked_actions(algorithm, case):
             expected = (expected - mean) / (deviation + 1e-6)
         inputs, actions = played[agent]
         assert_same(np.array(inputs), expected[:-1], f"input of {agent}", rtol=1e-4, atol=1e-4)
-        assert len(actions) == ordinary.STEPS
+        assert len(actions) == robots.STEPS
         assert all(action in case.action_space for action in actions), actions
     return {agent: played[agent][1] for agent in case.agents}
 
@@ -139,6 +141,6 @@ def containers(parts):
 @settings(derandomize=True, database=None, deadline=None, max_examples=100)
 @given(st.recursive(LEAVES, containers, max_leaves=6), st.integers(0, 99))
 def test_flattening_keeps_every_number_under_its_key(space, seed):
-    (value,) = ordinary.samples(space, 1, seed)
+    (value,) = robots.samples(space, 1, seed)
     found = np.float32(stack.flatten(space, value)).ravel()
-    np.testing.assert_array_equal(found, ordinary.flat(space, value))
+    np.testing.assert_array_equal(found, robots.flat(space, value))

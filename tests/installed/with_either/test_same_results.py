@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 import ray
-from common import ROOT, run_python
 from ray.rllib.utils import flavour
+from scenarios.processes import ROOT, run_python
 
 TORCH = flavour.selected() == "torch"
 

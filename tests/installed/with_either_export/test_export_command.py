@@ -6,19 +6,20 @@ import shutil
 import subprocess
 import sys
 
-import old_stack
 import onnx
-import ordinary
 import pytest
-from cases import Case
 from exporting import assert_same_actions, command, drive
 from ray import tune
 from ray.rllib.utils import flavour
 from rllib_export import ExportError, export
+from scenarios import old_stack_driver, robots
+from scenarios.case_table import Case
 from training import built, start_ray
 
 TORCH = flavour.selected() == "torch"
-stack = importlib.import_module("new_stack" if TORCH else "old_stack")
+stack = importlib.import_module(
+    "scenarios.new_stack_driver" if TORCH else "scenarios.old_stack_driver"
+)
 CASE = Case("PPO", stack.MODES[0], "camera", "dict", filter=True, team=True)
 # The files that an export reads.
 NEEDED = (
@@ -56,7 +57,7 @@ def test_it_writes_one_file_and_reports_it(trained, tmp_path):
     assert ran.returncode == 0, ran.stderr
     assert "Ray instance" not in ran.stderr
     (file,) = tmp_path.iterdir()
-    assert_same_actions(drive(file, ordinary.Robot(CASE.env_config, "left")), actions)
+    assert_same_actions(drive(file, robots.Robot(CASE.env_config, "left")), actions)
 
     report = json.loads(ran.stdout)
     assert (report["file"], report["algorithm"], report["policy"]) == (str(file), "PPO", "left")
@@ -173,24 +174,24 @@ def test_a_registered_model_that_stacks_frames_is_found_with_import(tmp_path, mo
     monkeypatch.syspath_prepend(tmp_path)
     importlib.import_module("own_model")
     case = Case("PPO", stack.MODES[0], "float32", "float32")
-    config = old_stack.config(case).training(model={"custom_model": "stacked"})
+    config = old_stack_driver.config(case).training(model={"custom_model": "stacked"})
     with built(config) as algorithm:
         algorithm.train()
         algorithm.save(str(tmp_path / "checkpoint"))
-        actions = old_stack.play(algorithm, case)[ordinary.SOLO][1]
+        actions = old_stack_driver.play(algorithm, case)[robots.SOLO][1]
     arguments = (tmp_path / "checkpoint", tmp_path / "policy.onnx")
     refused = command(*arguments)
     assert refused.returncode == 1 and "--import" in refused.stderr, refused.stderr
     ran = command(*arguments, "--import", "own_model", cwd=tmp_path)
     assert ran.returncode == 0, ran.stderr
-    assert_same_actions(drive(arguments[1], ordinary.Robot(case.env_config)), actions)
+    assert_same_actions(drive(arguments[1], robots.Robot(case.env_config)), actions)
 
 
 def test_without_the_module_of_the_environment(checkpoint, tmp_path):
     """The new API stack does without it. Neither starts Ray."""
     script = f"""
 import sys, ray, rllib_export
-sys.modules["ordinary"] = None
+sys.modules["scenarios.robots"] = None
 try:
     rllib_export.export({str(checkpoint)!r}, "policy.onnx", policy="left")
 except rllib_export.ExportError as error:
@@ -202,4 +203,4 @@ assert not ray.is_initialized()
     )
     assert ran.returncode == 0, ran.stderr
     assert (tmp_path / "policy.onnx").exists() == TORCH
-    assert ("needs the module 'ordinary'" in ran.stdout) != TORCH, ran.stdout
+    assert ("needs the module 'scenarios.robots'" in ran.stdout) != TORCH, ran.stdout

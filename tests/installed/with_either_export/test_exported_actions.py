@@ -3,15 +3,16 @@
 import importlib
 import itertools
 
-import cases
-import old_stack
 import pytest
-from cases import Case
 from exporting import exported_like_rllib
 from ray.rllib.utils import flavour
+from scenarios import case_table, old_stack_driver
+from scenarios.case_table import Case
 
 TORCH = flavour.selected() == "torch"
-stack = importlib.import_module("new_stack" if TORCH else "old_stack")
+stack = importlib.import_module(
+    "scenarios.new_stack_driver" if TORCH else "scenarios.old_stack_driver"
+)
 MODE = stack.MODES[0]
 slow = pytest.mark.slow
 
@@ -30,13 +31,13 @@ def meetings(case):
 
 
 def exportable():
-    every = cases.every_case(stack)
+    every = case_table.every_case(stack)
     return [case for case in every if not stack.refusal(case) and case.algorithm != "DreamerV3"]
 
 
 # TensorFlow takes several times as long for a case.
 SUBSET = (
-    cases.covering([case for case in exportable() if not case.remote], cases.values)
+    case_table.covering([case for case in exportable() if not case.remote], case_table.values)
     if TORCH
     else [
         Case("PPO", "tf2", "dict", "dict", lstm=True, filter=True),
@@ -44,7 +45,7 @@ SUBSET = (
         Case("DQN", "tf2", "tuple", "discrete"),
     ]
 )
-REST = cases.covering(exportable(), meetings, already=SUBSET)
+REST = case_table.covering(exportable(), meetings, already=SUBSET)
 
 
 @pytest.mark.parametrize("case", [*SUBSET, *(pytest.param(c, marks=slow) for c in REST)], ids=str)
@@ -68,7 +69,7 @@ def test_the_flavours_own_api_stack(case, tmp_path):
     ids=str,
 )
 def test_pytorch_on_the_old_api_stack(case, tmp_path):
-    exported_like_rllib(old_stack, case, tmp_path)
+    exported_like_rllib(old_stack_driver, case, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -81,9 +82,9 @@ def test_pytorch_on_the_old_api_stack(case, tmp_path):
 )
 def test_an_old_stack_lstm_gets_the_previous_action_and_reward(action, clip_rewards, tmp_path):
     case = Case("PPO", MODE, "float32", action, lstm=True)
-    config = old_stack.config(case).environment(clip_rewards=clip_rewards)
+    config = old_stack_driver.config(case).environment(clip_rewards=clip_rewards)
     config.training(model={"lstm_use_prev_action": True, "lstm_use_prev_reward": True})
-    report = exported_like_rllib(old_stack, case, tmp_path, config)
+    report = exported_like_rllib(old_stack_driver, case, tmp_path, config)
     assert [tensor.name for tensor in report.inputs] == ["obs", "prev_reward", "state"]
 
 
@@ -91,15 +92,19 @@ def test_an_old_stack_lstm_gets_the_previous_action_and_reward(action, clip_rewa
 def test_an_old_stack_attention_network(tmp_path):
     case = Case("PPO", MODE, "float32", "float32")
     previous = {"attention_use_n_prev_actions": 2, "attention_use_n_prev_rewards": 2}
-    config = old_stack.config(case).training(model={**old_stack.ATTENTION, **previous})
-    exported_like_rllib(old_stack, case, tmp_path, config)
+    config = old_stack_driver.config(case).training(
+        model={**old_stack_driver.ATTENTION, **previous}
+    )
+    exported_like_rllib(old_stack_driver, case, tmp_path, config)
 
 
-@pytest.mark.parametrize("driver", sorted({stack, old_stack}, key=str), ids=lambda m: m.__name__)
+@pytest.mark.parametrize(
+    "driver", sorted({stack, old_stack_driver}, key=str), ids=lambda m: m.__name__
+)
 def test_a_deviation_that_is_free_of_the_observation(driver, tmp_path):
     case = Case("PPO", MODE, "float32", "float32")
     config = driver.config(case)
-    if driver is old_stack:
+    if driver is old_stack_driver:
         config.training(model={"free_log_std": True})
     else:
         config.rl_module(model_config={**config.model_config, "free_log_std": True})

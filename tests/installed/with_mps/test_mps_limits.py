@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from common import run_python
+from scenarios.processes import run_python
 from test_mps import FLOAT64, Noise, old_stack_on_gpu, on_gpu, ppo, train_until_weights_move
 from training import built, raises
 

@@ -4,10 +4,7 @@ import contextlib
 from unittest import mock
 
 import numpy as np
-import old_stack
-import ordinary
 import pytest
-from cases import Case
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.examples._old_api_stack.policy.random_policy import RandomPolicy
 from ray.rllib.policy.policy import Policy
@@ -16,9 +13,11 @@ from ray.rllib.utils.checkpoints import (
     convert_to_msgpack_checkpoint,
     convert_to_msgpack_policy_checkpoint,
 )
+from scenarios import old_stack_driver, robots
+from scenarios.case_table import Case
 from training import built, raises
 
-OBSERVATIONS = np.float32(ordinary.observations("float32"))
+OBSERVATIONS = np.float32(robots.observations("float32"))
 
 
 def scores(policy):
@@ -26,7 +25,7 @@ def scores(policy):
 
 
 def test_a_resumed_run_keeps_its_moments_and_schedule(tmp_path):
-    config = old_stack.config(Case("PPO", "tf2")).framework(eager_tracing=False)
+    config = old_stack_driver.config(Case("PPO", "tf2")).framework(eager_tracing=False)
     config.training(lr_schedule=[[0, 0.01], [64, 0.0]])
     with built(config) as original, built(config) as resumed:
         original.save(str(tmp_path / "untrained"))
@@ -35,7 +34,7 @@ def test_a_resumed_run_keeps_its_moments_and_schedule(tmp_path):
         resumed.restore(str(tmp_path / "trained"))
         saved, restored = (run.get_policy()._optimizer for run in (original, resumed))
         assert len(restored.variables) == len(saved.variables) > 1, "It lost its moments"
-        np.testing.assert_equal(old_stack.state(resumed), old_stack.state(original))
+        np.testing.assert_equal(old_stack_driver.state(resumed), old_stack_driver.state(original))
         assert restored.learning_rate.numpy() == pytest.approx(0.005)
 
         resumed.restore(str(tmp_path / "untrained"))
@@ -43,7 +42,7 @@ def test_a_resumed_run_keeps_its_moments_and_schedule(tmp_path):
 
 
 def test_a_restored_filter_is_still_the_one_that_is_shared(tmp_path):
-    with built(old_stack.config(Case("PPO", "tf", filter=True))) as algorithm:
+    with built(old_stack_driver.config(Case("PPO", "tf", filter=True))) as algorithm:
         algorithm.save(str(tmp_path))
         algorithm.restore(str(tmp_path))
         algorithm.train()
@@ -53,34 +52,36 @@ def test_a_restored_filter_is_still_the_one_that_is_shared(tmp_path):
 
 @pytest.mark.parametrize("algorithm", ["PPO", "DQN"])
 def test_graph_mode_policy_from_checkpoint_and_from_state(algorithm, tmp_path):
-    with built(old_stack.config(Case(algorithm, "tf"))) as trained:
+    with built(old_stack_driver.config(Case(algorithm, "tf"))) as trained:
         trained.train()
         trained.save(str(tmp_path))
         original = trained.get_policy()
-        state, variables = original.get_state(), old_stack.training_variables(original)
+        state, variables = original.get_state(), old_stack_driver.training_variables(original)
         from_checkpoint = Policy.from_checkpoint(str(tmp_path))["default_policy"]
         for policy in (from_checkpoint, Policy.from_state(state)):
-            np.testing.assert_equal(old_stack.training_variables(policy), variables)
+            np.testing.assert_equal(old_stack_driver.training_variables(policy), variables)
             np.testing.assert_array_equal(scores(policy), scores(original))
 
 
 @pytest.mark.parametrize("mode", ["tf", pytest.param("tf2", marks=pytest.mark.slow)])
 def test_policies_are_swapped_out_and_back_whole(mode):
-    config = old_stack.config(Case("PPO", mode, team=True)).framework(eager_tracing=False)
+    config = old_stack_driver.config(Case("PPO", mode, team=True)).framework(eager_tracing=False)
     with built(config.multi_agent(policy_map_capacity=2)) as algorithm:
         algorithm.train()
         swapped = algorithm.env_runner.policy_map
         before = swapped["left"]
         expected_scores = scores(before)
-        expected = old_stack.training_variables(before), expected_scores
+        expected = old_stack_driver.training_variables(before), expected_scores
         swapped["third"] = Policy.from_state(swapped["right"].get_state())
         after = swapped["left"]
         assert after is not before
-        np.testing.assert_equal((old_stack.training_variables(after), scores(after)), expected)
+        np.testing.assert_equal(
+            (old_stack_driver.training_variables(after), scores(after)), expected
+        )
 
 
 def test_a_filter_is_shared_with_a_policy_that_was_swapped_out():
-    config = old_stack.config(Case("PPO", "tf", filter=True, team=True))
+    config = old_stack_driver.config(Case("PPO", "tf", filter=True, team=True))
     with built(config.multi_agent(policy_map_capacity=2)) as algorithm:
         runner = algorithm.env_runner
         runner.policy_map["third"] = Policy.from_state(runner.policy_map["right"].get_state())
@@ -91,7 +92,7 @@ def test_a_filter_is_shared_with_a_policy_that_was_swapped_out():
             others["left"](observation)
         runner.sync_filters(others)
 
-        (swapped_in,) = old_stack.filters(runner.policy_map["left"])
+        (swapped_in,) = old_stack_driver.filters(runner.policy_map["left"])
         mean = swapped_in.filter.running_stats.mean
         np.testing.assert_allclose(mean, OBSERVATIONS.mean(axis=0), rtol=1e-5)
         swapped_in.filter(OBSERVATIONS[0])
@@ -99,18 +100,18 @@ def test_a_filter_is_shared_with_a_policy_that_was_swapped_out():
 
 
 def test_a_policy_without_a_network_still_saves_and_restores():
-    config = old_stack.config(Case("PPO", "tf")).to_dict()
-    opponent = RandomPolicy(ordinary.OBSERVATIONS["float32"], ordinary.ACTIONS["discrete"], config)
+    config = old_stack_driver.config(Case("PPO", "tf")).to_dict()
+    opponent = RandomPolicy(robots.OBSERVATIONS["float32"], robots.ACTIONS["discrete"], config)
     assert Policy.from_state(opponent.get_state()).action_space == opponent.action_space
 
 
 def assert_survives_msgpack(case, folder, **functions):
-    config = old_stack.config(case).framework(eager_tracing=False)
+    config = old_stack_driver.config(case).framework(eager_tracing=False)
     pickled, packed = str(folder / "pickled"), str(folder / "packed")
     with built(config) as original:
         original.train()
         original.save(pickled)
-        expected = old_stack.state(original)
+        expected = old_stack_driver.state(original)
     convert_to_msgpack_checkpoint(pickled, packed)
     assert not list(folder.glob("packed/**/*.pkl"))
 
@@ -119,7 +120,7 @@ def assert_survives_msgpack(case, folder, **functions):
         opened = Algorithm.from_checkpoint(packed, **functions)
         cleanup.callback(opened.stop)
         for algorithm in (restored, opened):
-            np.testing.assert_equal(old_stack.state(algorithm), expected)
+            np.testing.assert_equal(old_stack_driver.state(algorithm), expected)
             assert algorithm.train()["training_iteration"] == 2
     return expected
 
@@ -145,7 +146,7 @@ def test_msgpack_checkpoints_of_other_algorithms(case, tmp_path):
 
 
 def test_a_checkpoint_opens_although_its_settings_are_now_refused(tmp_path):
-    config = old_stack.config(Case("BC", "tf2", filter=True)).framework(eager_tracing=False)
+    config = old_stack_driver.config(Case("BC", "tf2", filter=True)).framework(eager_tracing=False)
     with mock.patch.object(tf_flavour, "_validate_model_and_data"), built(config) as original:
         original.train()
         original.save(str(tmp_path))

@@ -1,15 +1,14 @@
 """The SavedModel gives the policy's own actions."""
 
 import numpy as np
-import old_stack
-import ordinary
 import pytest
 import tensorflow as tf
 import tree
-from cases import Case
-from common import run_python
 from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.utils import flat_layout
+from scenarios import old_stack_driver, robots
+from scenarios.case_table import Case
+from scenarios.processes import run_python
 from training import built
 
 
@@ -20,7 +19,7 @@ def named(prefix, value):
 
 
 def assert_export_acts_as_the_policy(case, folder):
-    config = old_stack.config(case).framework(eager_tracing=False)
+    config = old_stack_driver.config(case).framework(eager_tracing=False)
     with built(config) as algorithm:
         policy = algorithm.get_policy()
         algorithm.env_runner.sample()  # For the filter.
@@ -35,7 +34,7 @@ def assert_export_acts_as_the_policy(case, folder):
         act, network = (loaded.signatures[name] for name in ("act", "serving_default"))
 
         state = policy.get_initial_state()
-        for seen in ordinary.observations(case.observation)[:3]:
+        for seen in robots.observations(case.observation)[:3]:
             memory = {name: leaf[None] for name, leaf in named("state_in", state).items()}
             action, state, extra = algorithm.compute_single_action(
                 seen, state, explore=False, full_fetch=True
@@ -85,8 +84,8 @@ def test_an_lstm_is_exported_and_converts_to_tensorflow_lite(tmp_path):
 
 
 def test_plain_ppo_keeps_its_signature_and_loads_without_ray(tmp_path):
-    observations = np.float32(ordinary.observations("float32"))
-    with built(old_stack.config(Case("PPO", "tf2"))) as algorithm:
+    observations = np.float32(robots.observations("float32"))
+    with built(old_stack_driver.config(Case("PPO", "tf2"))) as algorithm:
         algorithm.export_policy_model(str(tmp_path))
         logits, _ = algorithm.get_policy().model(SampleBatch(obs=observations))
     run_python(f"""

@@ -6,14 +6,6 @@ import threading
 
 import numpy as np
 import pytest
-from common import (
-    OLD_STACK,
-    algorithm_table,
-    config_for,
-    other_framework_is_never_imported,
-    run_python,
-    weights_move,
-)
 from ray import tune
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.cql import CQLConfig
@@ -21,6 +13,8 @@ from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.models.tf.tf_action_dist import SquashedGaussian
+from scenarios.default_configs import OLD_STACK, algorithm_table, config_for, weights_move
+from scenarios.processes import other_framework_is_never_imported, run_python
 from training import built, raises, start_ray, train_until
 
 OBSERVATIONS = np.linspace(-0.2, 0.2, 64, dtype=np.float32).reshape(16, 4)
@@ -117,7 +111,7 @@ def test_custom_keras_model_with_tensorflow_imported_first():
     run_python("""
         import tensorflow as tf
         Dense = tf.keras.layers.Dense
-        from common import weights_move
+        from scenarios.default_configs import weights_move
         from ray.rllib.algorithms.ppo import PPOConfig
         from ray.rllib.models.tf.tf_modelv2 import TFModelV2
 

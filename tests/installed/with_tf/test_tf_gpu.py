@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from common import OLD_STACK
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.evaluation.rollout_worker import RolloutWorker
+from scenarios.default_configs import OLD_STACK
 from training import raises
 
 STAND_IN = "/CPU:1"

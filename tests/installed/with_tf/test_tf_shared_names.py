@@ -3,9 +3,9 @@
 from unittest import mock
 
 import numpy as np
-import old_stack
 import pytest
-from cases import Case
+from scenarios import old_stack_driver
+from scenarios.case_table import Case
 from stock_names import named_as_in_stock_ray
 from training import built
 
@@ -13,8 +13,8 @@ CASE = Case("PPO", "tf2")
 
 
 def config(seed):
-    settings = old_stack.config(CASE).framework(eager_tracing=False).debugging(seed=seed)
-    return settings.training(model=old_stack.ATTENTION)
+    settings = old_stack_driver.config(CASE).framework(eager_tracing=False).debugging(seed=seed)
+    return settings.training(model=old_stack_driver.ATTENTION)
 
 
 def network(algorithm):

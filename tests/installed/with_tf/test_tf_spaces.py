@@ -4,15 +4,14 @@ from collections import OrderedDict
 from unittest import mock
 
 import numpy as np
-import old_stack
-import ordinary
 import pytest
-from cases import Case
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.models.modelv2 import restore_original_dimensions
 from ray.rllib.models.preprocessors import get_preprocessor
 from ray.rllib.utils.spaces.space_utils import normalize_action, unsquash_action
+from scenarios import old_stack_driver, robots
+from scenarios.case_table import Case
 from training import built, raises
 
 
@@ -29,9 +28,9 @@ def test_dict_parts_keep_their_keys():
 
 def test_only_an_ataris_memory_is_rescaled():
     lidar = np.linspace(0, 9, 128, dtype=np.float32)
-    assert old_stack.flatten(Box(0, 9, (128,)), lidar).tolist() == lidar.tolist()
+    assert old_stack_driver.flatten(Box(0, 9, (128,)), lidar).tolist() == lidar.tolist()
     memory = np.full(128, 192, np.uint8)
-    assert set(old_stack.flatten(Box(0, 255, (128,), np.uint8), memory)) == {0.5}
+    assert set(old_stack_driver.flatten(Box(0, 255, (128,), np.uint8), memory)) == {0.5}
 
 
 def test_scaling_actions_respects_any_bounds():
@@ -47,7 +46,7 @@ def test_scaling_actions_respects_any_bounds():
 
 
 def test_float64_actions():
-    with built(old_stack.config(Case("PPO", "tf2", action="float64"))) as algorithm:
+    with built(old_stack_driver.config(Case("PPO", "tf2", action="float64"))) as algorithm:
         algorithm.train()
         action = algorithm.compute_single_action(np.float32([2, 3, 4]))
     assert action.dtype == np.float64
@@ -66,9 +65,9 @@ def test_float64_actions():
 def test_rarer_spaces(algorithm, mode, observation, action, request):
     name = request.node.name
     with (
-        mock.patch.dict(ordinary.OBSERVATIONS, {name: observation}),
-        mock.patch.dict(ordinary.ACTIONS, {name: action}),
-        built(old_stack.config(Case(algorithm, mode, name, name))) as trained,
+        mock.patch.dict(robots.OBSERVATIONS, {name: observation}),
+        mock.patch.dict(robots.ACTIONS, {name: action}),
+        built(old_stack_driver.config(Case(algorithm, mode, name, name))) as trained,
     ):
         trained.train()
         assert trained.get_policy().num_grad_updates > 0
@@ -77,11 +76,11 @@ def test_rarer_spaces(algorithm, mode, observation, action, request):
 
 def test_every_way_to_act_agrees_and_leaves_the_filter_learning():
     case = Case("PPO", "tf2", "dict", "float32", lstm=True, filter=True)
-    seen, state = ordinary.observations("dict")[0], [np.ones(4, np.float32)] * 2
-    with built(old_stack.config(case).framework(eager_tracing=False)) as algorithm:
+    seen, state = robots.observations("dict")[0], [np.ones(4, np.float32)] * 2
+    with built(old_stack_driver.config(case).framework(eager_tracing=False)) as algorithm:
         algorithm.train()
         policy = algorithm.get_policy()
-        statistics = old_stack.filters(policy)[0].filter.running_stats
+        statistics = old_stack_driver.filters(policy)[0].filter.running_stats
         before = statistics.n
         action, following, _ = algorithm.compute_single_action(seen, state, explore=False)
         assert statistics.n == before
@@ -93,7 +92,7 @@ def test_every_way_to_act_agrees_and_leaves_the_filter_learning():
         np.testing.assert_allclose(actions["a"], action, rtol=1e-5)
         np.testing.assert_allclose(states["a"], following, rtol=1e-5)
 
-        flat = ordinary.flat(case.observation_space, seen)
+        flat = robots.flat(case.observation_space, seen)
         filtered = np.float32((flat - statistics.mean) / (statistics.std + 1e-6))
         _, states, _ = policy.compute_actions(filtered[None], [part[None] for part in state])
         np.testing.assert_allclose(np.array(states)[:, 0], following, rtol=1e-4)

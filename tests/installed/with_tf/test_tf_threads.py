@@ -1,6 +1,6 @@
 """The thread limits under tf2. TensorFlow fixes them once, so each test has its own process."""
 
-from common import run_python
+from scenarios.processes import run_python
 
 START = """
     import gymnasium as gym

@@ -1,16 +1,16 @@
 """What an update computes, and that a seed fixes it."""
 
 import numpy as np
-import old_stack
 import pytest
 import tensorflow as tf
 import tree
-from cases import Case
+from scenarios import old_stack_driver
+from scenarios.case_table import Case
 from training import built
 
 
 def test_sac_uses_the_temperature_that_it_learns():
-    config = old_stack.config(Case("SAC", "tf2", action="float32"))
+    config = old_stack_driver.config(Case("SAC", "tf2", action="float32"))
     with built(config.framework(eager_tracing=False)) as algorithm:
         policy, batch = algorithm.get_policy(), algorithm.env_runner.sample()["default_policy"]
         policy.model.log_alpha.assign(np.log(0.25))
@@ -22,7 +22,7 @@ def test_sac_uses_the_temperature_that_it_learns():
 def test_cql_stops_imitating_after_bc_iters(mode):
     def actor_losses(bc_iters):
         case = Case("CQL", mode, action="float32")
-        with built(old_stack.config(case).training(bc_iters=bc_iters)) as algorithm:
+        with built(old_stack_driver.config(case).training(bc_iters=bc_iters)) as algorithm:
             policy, batch = algorithm.get_policy(), algorithm.env_runner.sample()
             updates = [policy.learn_on_batch(batch.copy()) for _ in range(4)]
         return np.array([update["learner_stats"]["actor_loss"] for update in updates])
@@ -31,7 +31,7 @@ def test_cql_stops_imitating_after_bc_iters(mode):
 
 
 def test_an_lstm_learns_from_data_without_states():
-    config = old_stack.config(Case("MARWIL", "tf", lstm=True)).training(lr=0.01)
+    config = old_stack_driver.config(Case("MARWIL", "tf", lstm=True)).training(lr=0.01)
     with built(config) as algorithm:
         batch = algorithm.env_runner.sample()
         assert batch["seq_lens"].tolist() == [4, 4, 4, 4]
@@ -45,7 +45,7 @@ def test_an_lstm_learns_from_data_without_states():
 SEEDED = [
     Case(algorithm, mode, action="discrete" if algorithm == "DQN" else "float32")
     for algorithm in ("PPO", "APPO", "IMPALA", "DQN", "SAC", "BC", "MARWIL", "CQL")
-    for mode in old_stack.MODES
+    for mode in old_stack_driver.MODES
     if mode == "tf2" or algorithm not in ("APPO", "IMPALA")
 ]
 QUICK = {("DQN", "tf2"), ("SAC", "tf")}
@@ -59,7 +59,7 @@ QUICK = {("DQN", "tf2"), ("SAC", "tf")}
 def test_two_seeded_runs_give_the_same_weights(case):
     def weights(seed):
         tf.random.uniform([3])  # Nothing that ran before may matter.
-        with built(old_stack.config(case).debugging(seed=seed)) as algorithm:
+        with built(old_stack_driver.config(case).debugging(seed=seed)) as algorithm:
             for _ in range(2):
                 algorithm.train()
             assert algorithm.get_policy().num_grad_updates > 1

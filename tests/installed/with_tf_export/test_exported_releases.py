@@ -4,15 +4,14 @@ import sys
 import tarfile
 
 import numpy as np
-import old_stack
 import onnxruntime
-import ordinary
 import pytest
-from cases import Case
-from common import ROOT
 from exporting import assert_same_actions, drive, named
 from ray.rllib.utils.checkpoints import convert_to_msgpack_checkpoint
 from rllib_export import ExportError, export
+from scenarios import old_stack_driver, robots
+from scenarios.case_table import Case
+from scenarios.processes import ROOT
 from training import built
 from with_tf import released_runs, stock_names
 
@@ -44,19 +43,19 @@ def test_the_first_releases_layouts(name, tmp_path):
 @slow
 def test_a_checkpoint_in_msgpack(tmp_path):
     case = Case("PPO", "tf2", "dict", "float32", filter=True)
-    with built(old_stack.config(case)) as algorithm:
+    with built(old_stack_driver.config(case)) as algorithm:
         algorithm.train()
         algorithm.save(str(tmp_path / "pickled"))
-        actions = old_stack.play(algorithm, case)[ordinary.SOLO][1]
+        actions = old_stack_driver.play(algorithm, case)[robots.SOLO][1]
     convert_to_msgpack_checkpoint(str(tmp_path / "pickled"), str(tmp_path / "packed"))
     report = export(tmp_path / "packed", tmp_path / "policy.onnx")
     assert report.algorithm == "PPO"
-    assert_same_actions(drive(report.file, ordinary.Robot(case.env_config)), actions)
+    assert_same_actions(drive(report.file, robots.Robot(case.env_config)), actions)
 
 
 @slow
 def test_a_checkpoint_that_lacks_variables(tmp_path):
-    config = old_stack.config(Case("PPO", "tf2")).training(model=old_stack.ATTENTION)
+    config = old_stack_driver.config(Case("PPO", "tf2")).training(model=old_stack_driver.ATTENTION)
     with stock_names.named_as_in_stock_ray(), built(config) as algorithm:
         algorithm.save(str(tmp_path / "checkpoint"))
     with pytest.raises(ExportError, match=r"lacks 13 of the model's variables"):

@@ -6,9 +6,9 @@ import sys
 import tempfile
 
 import pytest
-from common import run_python
 from doctoring import DOCTOR, doctor, failed
 from rllib_doctor import installation, settings
+from scenarios.processes import run_python
 
 # Runs the doctor beside a cluster, then looks for anything that it left or disturbed.
 BESIDE_A_CLUSTER = """

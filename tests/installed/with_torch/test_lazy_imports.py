@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 import pytest
-from common import run_python
+from scenarios.processes import run_python
 
 HEAVY = "[m for m in ('pandas', 'pyarrow', 'ray.data') if m in sys.modules]"
 

@@ -10,7 +10,6 @@ import pytest
 import scipy.signal
 import torch
 import tree
-from common import run_python
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -18,6 +17,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.utils import shortcuts
 from ray.rllib.utils.metrics.stats.mean import MeanStats
+from scenarios.processes import run_python
 from small_runs import small_ppo
 
 quickly = settings(derandomize=True, deadline=None, database=None, max_examples=100)

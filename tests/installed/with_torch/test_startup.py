@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cluster import free_port, node, use_a_token
-from common import run_python
+from scenarios.processes import run_python
 from starting import assert_a_head_node_sends_nothing, in_agents, in_every_process
 from training import raises
 

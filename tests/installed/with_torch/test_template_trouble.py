@@ -1,6 +1,7 @@
 """Whatever goes wrong with a template, the worker starts, and nothing is left behind."""
 
 import contextlib
+import fcntl
 import os
 import signal
 import stat
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 import ray
 from doctoring import doctor, failed
-from forking import Probe, ask, probe, processes, templates, treat_probes_as_rllib
+from forking import OwnProbe, Probe, ask, probe, processes, templates, treat_probes_as_rllib
 from ray._private.worker_template import launcher, marks, switch
 from rllib_doctor import Check, worker_template
 from small_runs import eventually
@@ -84,6 +85,21 @@ class TestOnOneNode:
         assert [ask(probe(**options)) for _ in range(2)] == [False, False]
         assert (tmp_path / "imports").read_text() == "x"
         eventually(lambda: not templates())
+
+    def test_a_class_from_a_module_of_the_users_is_imported_first(self, preload):
+        options = preload()
+        own = ray.remote(OwnProbe).options(num_cpus=0, **options).remote()
+        assert [ask(own), ask(probe(**options))] == [False, True]
+
+    def test_a_preloaded_library_means_an_ordinary_start(self, preload):
+        options = preload()
+        options["runtime_env"]["env_vars"]["LD_PRELOAD"] = "libm.so.6"
+        assert not ask(probe(**options))
+
+    def test_a_lock_that_is_never_given_back(self, preload):
+        with open(folder() / "lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            assert not ask(probe(**preload()))
 
     def test_workers_outlive_their_template_and_a_new_one_follows(self, preload):
         options = preload()
@@ -266,3 +282,37 @@ def test_the_memory_monitor_kills_a_forked_worker(preload, tmp_path):
         assert ask(actor)
         with pytest.raises(ray.exceptions.OutOfMemoryError):
             ask(actor, lambda: len([b"x" * ballast, time.sleep(120)]))
+
+
+def test_modules_that_ray_preloads_come_first(preload):
+    with node(_system_config={"preload_python_modules": ["colorsys"]}):
+        assert not ask(probe(**preload()))
+
+
+def test_a_fork_takes_the_place_of_an_idle_worker(preload):
+    def idle():
+        return [pid for pid, name in processes().items() if name == "ray::IDLE"]
+
+    ray.init("local", num_cpus=2, num_gpus=0, include_dashboard=False)
+    try:
+        eventually(lambda: len(idle()) == 2)
+        probes = [probe(**preload()) for _ in range(2)]
+        assert all(map(ask, probes))
+        eventually(lambda: not idle(), seconds=30)
+    finally:
+        ray.shutdown()
+
+
+def test_process_1_is_left_with_no_dead_template():
+    program = """
+import os, pathlib, ray, forking, small_runs
+assert os.getpid() == 1
+forking.treat_probes_as_rllib(setattr, "colorsys")
+ray.init("local", num_cpus=0, num_gpus=0, include_dashboard=False)
+template = ray.get(forking.probe().call.remote(os.getppid))
+assert forking.templates() == [template]
+ray.shutdown()
+small_runs.eventually(lambda: not pathlib.Path(f"/proc/{template}").exists(), seconds=30)
+"""
+    as_init = ["unshare", "--pid", "--fork", "--mount-proc", sys.executable, "-c", program]
+    subprocess.run(as_init, check=True)

@@ -6,28 +6,29 @@ import os
 import sys
 from unittest import mock
 
-import new_stack
 import numpy as np
 import pytest
 import released_torch
 import torch
 import tree
-from cases import Case
-from common import run_python
 from ray.rllib.core.rl_module.rl_module import RLModule
+from scenarios import new_stack_driver
+from scenarios.case_table import Case
+from scenarios.processes import run_python
 from training import built
 
 MODULE = "learner_group/learner/rl_module/default_policy"
 
 
+@pytest.mark.parametrize("folder", [released_torch.FOLDER, released_torch.SECOND_FOLDER])
 @pytest.mark.parametrize("name", released_torch.KEPT)
-def test_released_checkpoints_open_whole_and_resume(name):
-    released_torch.assert_opens_whole_and_resumes(released_torch.FOLDER, name)
+def test_released_checkpoints_open_whole_and_resume(name, folder):
+    released_torch.assert_opens_whole_and_resumes(folder, name)
 
 
 def test_sac_keeps_its_temperature(tmp_path):
     def log_alpha(algorithm):
-        return new_stack.learner_of(algorithm).curr_log_alpha["default_policy"].item()
+        return new_stack_driver.learner_of(algorithm).curr_log_alpha["default_policy"].item()
 
     config = released_torch.configs()["sac"]
     with built(config) as original, built(config) as restored:
@@ -43,7 +44,7 @@ def test_going_back_to_a_checkpoint_reaches_the_env_runners(tmp_path):
             lambda runner: next(runner.module.pi.parameters()).tolist()
         )
 
-    with built(new_stack.config(Case("PPO", "torch", remote=True))) as algorithm:
+    with built(new_stack_driver.config(Case("PPO", "torch", remote=True))) as algorithm:
         algorithm.train()
         algorithm.save_to_path(tmp_path)
         state, weights = copy.deepcopy((algorithm.get_state(), algorithm.get_weights()))
@@ -62,7 +63,7 @@ def test_going_back_to_a_checkpoint_reaches_the_env_runners(tmp_path):
 
 
 def test_an_offline_algorithm_takes_weights():
-    with built(new_stack.config(Case("BC", "torch"))) as algorithm:
+    with built(new_stack_driver.config(Case("BC", "torch"))) as algorithm:
         zeros = tree.map_structure(np.zeros_like, algorithm.get_weights())
         algorithm.set_weights(zeros)
         np.testing.assert_equal(algorithm.get_module().get_state(), zeros["default_policy"])
@@ -82,7 +83,7 @@ def test_checkpoints_of_numpy_2_open_with_numpy_1(tmp_path):
     with built(config) as algorithm:
         algorithm.train()
         # A space that was sampled holds a random generator.
-        space = new_stack.learner_of(algorithm).module["default_policy"].action_space
+        space = new_stack_driver.learner_of(algorithm).module["default_policy"].action_space
         space.sample()
         algorithm.save_to_path(tmp_path)
     released_torch.write(tmp_path, "ppo_old_stack")

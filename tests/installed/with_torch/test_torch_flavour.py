@@ -5,19 +5,15 @@ import os
 import re
 
 import aggregators
-import new_stack
 import pytest
-from cases import Case
-from common import (
-    OFFLINE,
-    OLD_STACK,
-    other_framework_is_never_imported,
-    weights_move,
-)
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
+from scenarios import new_stack_driver
+from scenarios.case_table import Case
+from scenarios.default_configs import OFFLINE, OLD_STACK, weights_move
+from scenarios.processes import other_framework_is_never_imported
 from training import built, raises, train_until
 
 
@@ -36,7 +32,7 @@ def test_ppo_learns():
 def test_offline_algorithms_train_through_ray_data(name):
     """test_promise.py reads its recordings without Ray Data, and evaluates in an environment."""
     case = Case(name, "torch", "dict" if name == "BC" else "float32", "float32")
-    config = new_stack.config(case).evaluation(evaluation_interval=None)
+    config = new_stack_driver.config(case).evaluation(evaluation_interval=None)
     config.environment(observation_space=case.observation_space, action_space=case.action_space)
     config.offline_data(
         offline_data_class=None,
@@ -65,7 +61,7 @@ def test_unflattened_observations_are_refused_with_the_connector():
 
 def test_an_unfit_replay_buffer_is_refused_with_one_that_trains():
     for case in (Case("DQN", "torch", lstm=True), Case("SAC", "torch", team=True)):
-        config = new_stack.config(case)
+        config = new_stack_driver.config(case)
         config.replay_buffer_config = type(config)().replay_buffer_config
         with raises("replay_buffer_config=") as refusal:
             config.validate()
@@ -74,7 +70,7 @@ def test_an_unfit_replay_buffer_is_refused_with_one_that_trains():
 
 
 def test_methods_of_the_old_api_stack_name_their_successors(tmp_path):
-    with built(new_stack.config(Case("PPO", "torch"))) as algorithm:
+    with built(new_stack_driver.config(Case("PPO", "torch"))) as algorithm:
         with raises(r"get_module\(\).forward_inference"):
             algorithm.compute_single_action([2.0, 3.0, 4.0])
         with raises("save_to_path"):

@@ -1,24 +1,24 @@
 """Numbers that stock RLlib computes wrongly without a word."""
 
 import gymnasium as gym
-import new_stack
 import numpy as np
-import ordinary
 import pytest
 import torch
-from cases import Case
-from common import algorithm_table, run_python
 from ray.rllib.connectors.common.flatten_observations import FlattenObservations
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.connectors.module_to_env import GetActions
 from ray.rllib.core.distribution.torch.torch_distribution import TorchSquashedGaussian
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from scenarios import new_stack_driver, robots
+from scenarios.case_table import Case
+from scenarios.default_configs import algorithm_table
+from scenarios.processes import run_python
 from training import built
 
 
 def filter_for(space, **options):
     piece = MeanStdFilter(**options)
-    piece.input_action_space = ordinary.ACTIONS["discrete"]
+    piece.input_action_space = robots.ACTIONS["discrete"]
     piece.input_observation_space = space
     return piece
 
@@ -60,22 +60,24 @@ def test_merged_statistics_are_numpys():
 @pytest.mark.parametrize("team", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_the_filter_learns_what_remote_env_runners_saw(team):
     case = Case("PPO", "torch", filter=True, team=team)
-    config = new_stack.config(case).env_runners(num_env_runners=2, batch_mode="complete_episodes")
+    config = new_stack_driver.config(case).env_runners(
+        num_env_runners=2, batch_mode="complete_episodes"
+    )
     config.env_runners(rollout_fragment_length=8)
     with built(config) as algorithm:
         for _ in range(4):
             algorithm.train()
-        found = algorithm.env_runner_group.foreach_env_runner(new_stack.filter_statistics)
+        found = algorithm.env_runner_group.foreach_env_runner(new_stack_driver.filter_statistics)
     for agent in case.agents:
         for statistics in found:
-            assert_statistics(statistics[agent], ordinary.observations("float32", agent) * 8)
+            assert_statistics(statistics[agent], robots.observations("float32", agent) * 8)
 
 
 def test_the_filter_takes_a_dict_with_an_image_of_bytes():
-    first = filtered(filter_for(ordinary.OBSERVATIONS["dict"]), ordinary.observations("dict")[0])
+    first = filtered(filter_for(robots.OBSERVATIONS["dict"]), robots.observations("dict")[0])
     assert first["arm"]["battery"] == 0
-    space = ordinary.OBSERVATIONS["camera"]
-    piece, script = filter_for(space), ordinary.observations("camera")
+    space = robots.OBSERVATIONS["camera"]
+    piece, script = filter_for(space), robots.observations("camera")
     last = [filtered(piece, observation) for observation in script][-1]
     images = np.float64([observation["camera"] for observation in script])
     expected = (images[-1] - images.mean(0)) / images.std(0, ddof=1)
@@ -94,7 +96,7 @@ def test_the_greedy_action_is_squashed():
 @pytest.mark.parametrize("name", ["SAC", "TQC", "CQL", "IQL"])
 def test_not_exploring_is_exploring_without_noise(name):
     case = Case(name, "torch", action="float32")
-    with built(new_stack.config(case)) as algorithm:
+    with built(new_stack_driver.config(case)) as algorithm:
         module = algorithm.get_module()
     logits = torch.tensor([[0.9, -1.5, -20, -20]])
     explored, greedy = (
@@ -108,22 +110,22 @@ def test_not_exploring_is_exploring_without_noise(name):
 
 
 def test_recorded_observations_are_flattened_at_every_step():
-    space, script = ordinary.OBSERVATIONS["dict"], ordinary.observations("dict")
-    steps = [0] * ordinary.STEPS
+    space, script = robots.OBSERVATIONS["dict"], robots.observations("dict")
+    steps = [0] * robots.STEPS
     episode = SingleAgentEpisode(
         observations=script, actions=steps, rewards=steps, len_lookback_buffer=0
     )
-    piece = FlattenObservations(space, ordinary.ACTIONS["discrete"], as_learner_connector=True)
+    piece = FlattenObservations(space, robots.ACTIONS["discrete"], as_learner_connector=True)
     batch = piece(rl_module=None, batch={}, episodes=[episode])
-    expected = [ordinary.flat(space, observation) for observation in script]
+    expected = [robots.flat(space, observation) for observation in script]
     np.testing.assert_array_equal(*batch["obs"].values(), expected[:-1])
     np.testing.assert_array_equal(*batch["new_obs"].values(), expected[1:])
 
 
 def test_cql_compares_with_actions_that_its_policy_can_take():
     for actions in ("float64", "float32", "unbounded"):
-        with built(new_stack.config(Case("CQL", "torch", action=actions))) as algorithm:
-            learner = new_stack.learner_of(algorithm)
+        with built(new_stack_driver.config(Case("CQL", "torch", action=actions))) as algorithm:
+            learner = new_stack_driver.learner_of(algorithm)
             batch = learner._convert_batch_type(algorithm.offline_data.sample(16))
             output = learner.module["default_policy"].forward_train(batch["default_policy"])
             drawn = output["actions_rand_repeat"]
@@ -132,7 +134,7 @@ def test_cql_compares_with_actions_that_its_policy_can_take():
 
 def test_the_seed_reaches_the_replay_buffer():
     def draw(seed):
-        with built(new_stack.config(Case("DQN", "torch")).debugging(seed=seed)) as algorithm:
+        with built(new_stack_driver.config(Case("DQN", "torch")).debugging(seed=seed)) as algorithm:
             return algorithm.local_replay_buffer.rng.random()
 
     assert draw(0) == draw(0), "The same seed gave other draws"
@@ -141,18 +143,18 @@ def test_the_seed_reaches_the_replay_buffer():
 
 def test_two_seeded_runs_give_the_same_weights():
     """In two processes, which also order sets of strings differently."""
-    names = sorted(algorithm_table(new_stack.PACKAGE).keys() - new_stack.ASYNCHRONOUS)
+    names = sorted(algorithm_table(new_stack_driver.PACKAGE).keys() - new_stack_driver.ASYNCHRONOUS)
     cases = [
         Case(name, "torch", action="discrete" if name == "DQN" else "float32") for name in names
     ]
     cases += [case._replace(team=True) for case in cases if case.algorithm in ("PPO", "DQN", "SAC")]
     code = f"""
         import hashlib, new_stack, numpy as np, tree
-        from cases import Case
+        from scenarios.case_table import Case
         from training import built
 
         for case in {cases}:
-            config = new_stack.config(case)
+            config = new_stack_driver.config(case)
             if case.team and case.algorithm == "DQN":
                 config.multi_agent(policies=["both"], policy_mapping_fn=lambda *_, **__: "both")
             with built(config) as algorithm:

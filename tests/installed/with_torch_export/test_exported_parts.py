@@ -3,14 +3,11 @@
 import functools
 import json
 
-import new_stack
 import numpy as np
 import onnxruntime
-import ordinary
 import own_parts
 import pytest
 import released_torch
-from cases import Case
 from exporting import assert_same_actions, drive, exported_like_rllib, shake
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from ray.rllib.connectors.env_to_module import (
@@ -21,6 +18,8 @@ from ray.rllib.connectors.env_to_module import (
 from ray.rllib.connectors.env_to_module.frame_stacking import FrameStackingEnvToModule
 from ray.rllib.core.rl_module import RLModuleSpec
 from rllib_export import ExportError, export
+from scenarios import new_stack_driver, robots
+from scenarios.case_table import Case
 from training import built
 
 CONTINUOUS = Case("PPO", "torch", "float32", "float32")
@@ -28,7 +27,7 @@ CONTINUOUS = Case("PPO", "torch", "float32", "float32")
 
 def with_connectors(case, *makers):
     pieces = {"env_to_module_connector": lambda *_: [make() for make in makers]}
-    return new_stack.config(case).env_runners(**pieces, episode_lookback_horizon=4)
+    return new_stack_driver.config(case).env_runners(**pieces, episode_lookback_horizon=4)
 
 
 def with_module(case, module):
@@ -44,7 +43,7 @@ def saved(config, folder):
 
 @pytest.mark.parametrize("first", [[], [MeanStdFilter]], ids=["bytes", "filtered"])
 def test_frame_stacking(first, monkeypatch, tmp_path):
-    monkeypatch.setitem(ordinary.OBSERVATIONS, "grey", Box(0, 3, (16, 16, 1), np.uint8))
+    monkeypatch.setitem(robots.OBSERVATIONS, "grey", Box(0, 3, (16, 16, 1), np.uint8))
     case = CONTINUOUS._replace(observation="grey")
     config = with_connectors(
         case, *first, functools.partial(FrameStackingEnvToModule, num_frames=3)
@@ -53,10 +52,10 @@ def test_frame_stacking(first, monkeypatch, tmp_path):
         algorithm.env_runner.sample(num_episodes=2)
         shake(algorithm)
         algorithm.save(str(tmp_path / "checkpoint"))
-        _, actions = new_stack.play(algorithm, case)[ordinary.SOLO]
+        _, actions = new_stack_driver.play(algorithm, case)[robots.SOLO]
     report = export(tmp_path / "checkpoint", tmp_path / "policy.onnx")
     assert str(report.inputs[-1]) == "state: float32 [batch, 512]"
-    assert_same_actions(drive(report.file, ordinary.Robot(case.env_config)), actions)
+    assert_same_actions(drive(report.file, robots.Robot(case.env_config)), actions)
 
 
 @pytest.mark.parametrize(("actions", "rewards", "team"), [(1, 1, False), (3, 2, True)])
@@ -70,46 +69,46 @@ def test_previous_actions_and_rewards(actions, rewards, team, tmp_path):
         lambda: FlattenObservations(multi_agent=team),
         lambda: MeanStdFilter(multi_agent=team),
     )
-    report = exported_like_rllib(new_stack, case, tmp_path, config)
+    report = exported_like_rllib(new_stack_driver, case, tmp_path, config)
     assert [tensor.name for tensor in report.inputs] == ["obs", "prev_reward", "state"]
 
 
 def test_a_filter_before_flattening_with_a_tight_limit(monkeypatch, tmp_path):
     far = Dict(b=Box(900, 901, (2,), np.float64), a=Box(-1, 1, (2, 2)), mode=Discrete(3, start=-1))
-    monkeypatch.setitem(ordinary.OBSERVATIONS, "far", far)
-    monkeypatch.setitem(ordinary.ACTIONS, "gears", MultiDiscrete([3, 4], start=[-1, 5]))
+    monkeypatch.setitem(robots.OBSERVATIONS, "far", far)
+    monkeypatch.setitem(robots.ACTIONS, "gears", MultiDiscrete([3, 4], start=[-1, 5]))
     for action in ("float32", "gears"):
         case = Case("PPO", "torch", "far", action)
         limited = functools.partial(MeanStdFilter, clip_by_value=0.5)
         exported_like_rllib(
-            new_stack, case, tmp_path, with_connectors(case, limited, FlattenObservations)
+            new_stack_driver, case, tmp_path, with_connectors(case, limited, FlattenObservations)
         )
 
 
 def test_agents_that_share_a_policy_keep_their_own_filters(tmp_path):
     case = CONTINUOUS._replace(filter=True, team=True)
-    config = new_stack.config(case)
+    config = new_stack_driver.config(case)
     config.multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_, **__: "shared")
     with built(config) as algorithm:
         algorithm.train()
         shake(algorithm)
         algorithm.save(str(tmp_path))
-        new_stack.filter_of(algorithm.env_runner)._update_stats = False
+        new_stack_driver.filter_of(algorithm.env_runner)._update_stats = False
         (episode,) = algorithm.env_runner.sample(num_episodes=1, explore=False)
     with pytest.raises(ExportError, match="Give --agent one of: left, right"):
         export(tmp_path, tmp_path / "policy.onnx")
-    for agent in ordinary.TEAM:
+    for agent in robots.TEAM:
         report = export(tmp_path, tmp_path / "policy.onnx", agent=agent)
         chosen = np.clip(episode.agent_episodes[agent].get_actions(), -1, 1)
         low, high = case.action_space.low, case.action_space.high
-        found = drive(report.file, ordinary.Robot(case.env_config, agent))
+        found = drive(report.file, robots.Robot(case.env_config, agent))
         assert_same_actions(found, list(low + (chosen + 1) * (high - low) / 2))
 
 
 def test_recordings_without_an_environment(tmp_path):
     case = Case("BC", "torch", "dict", "float32")
-    exported_like_rllib(new_stack, case, tmp_path)
-    config = new_stack.config(case).evaluation(evaluation_interval=0)
+    exported_like_rllib(new_stack_driver, case, tmp_path)
+    config = new_stack_driver.config(case).evaluation(evaluation_interval=0)
     config.environment(None, observation_space=case.observation_space)
     with built(config.environment(action_space=case.action_space)) as algorithm:
         module = "learner_group/learner/rl_module"
@@ -118,7 +117,7 @@ def test_recordings_without_an_environment(tmp_path):
     assert not list(tmp_path.glob("alone/**/*connector"))
     export(tmp_path / "alone", tmp_path / "alone.onnx")
     alone, evaluated = (
-        drive(tmp_path / name, ordinary.Robot(case.env_config))
+        drive(tmp_path / name, robots.Robot(case.env_config))
         for name in ("alone.onnx", "policy.onnx")
     )
     assert_same_actions(alone, evaluated)
@@ -134,7 +133,7 @@ def test_recordings_without_an_environment(tmp_path):
 )
 def test_a_users_own_module(module, observation, tmp_path):
     case = CONTINUOUS._replace(observation=observation)
-    exported_like_rllib(new_stack, case, tmp_path, with_module(case, module))
+    exported_like_rllib(new_stack_driver, case, tmp_path, with_module(case, module))
 
 
 @pytest.mark.parametrize(
@@ -166,14 +165,14 @@ def test_a_module_that_the_file_would_not_match_is_refused(module, error, tmp_pa
 )
 def test_other_connectors_are_refused_by_name(pipeline, pieces, error, tmp_path):
     connectors = {f"{pipeline}_connector": lambda *_: [make() for make in pieces]}
-    checkpoint = saved(new_stack.config(CONTINUOUS).env_runners(**connectors), tmp_path)
+    checkpoint = saved(new_stack_driver.config(CONTINUOUS).env_runners(**connectors), tmp_path)
     with pytest.raises(ExportError, match=error):
         export(checkpoint, tmp_path / "policy.onnx")
     assert not (tmp_path / "policy.onnx").exists()
 
 
 def test_dreamer_is_refused_by_name(tmp_path):
-    checkpoint = saved(new_stack.config(Case("DreamerV3", "torch")), tmp_path)
+    checkpoint = saved(new_stack_driver.config(Case("DreamerV3", "torch")), tmp_path)
     with pytest.raises(ExportError, match="DreamerV3 cannot be exported"):
         export(checkpoint, tmp_path / "policy.onnx")
 

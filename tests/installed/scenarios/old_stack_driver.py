@@ -10,11 +10,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-import cases
 import numpy as np
-import ordinary
 import tree
-from common import OLD_STACK
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 from ray.rllib.models.modelv2 import restore_original_dimensions
 from ray.rllib.models.preprocessors import get_preprocessor
@@ -22,6 +19,9 @@ from ray.rllib.offline import JsonWriter
 from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.utils.framework import try_import_tf
 from ray.rllib.utils.spaces import space_utils
+
+from scenarios import case_table, robots
+from scenarios.default_configs import OLD_STACK
 
 _, tf, _ = try_import_tf()  # None with PyTorch, whose old API stack the export tests drive too.
 
@@ -50,13 +50,13 @@ def applies(case):
 
 def meetings(case):
     model, loss = MODEL_OF.get(case.algorithm), LOSS_OF.get(case.algorithm, case.algorithm)
-    options = [name for name in cases.OPTIONS if getattr(case, name)]
+    options = [name for name in case_table.OPTIONS if getattr(case, name)]
     observation, action = ("observation", case.observation), ("action", case.action)
     return {
         (model, observation),
         (loss, action),
         *((case.mode, other) for other in (case.algorithm, observation, action, *options)),
-        *((loss, option, option in options) for option in cases.OPTIONS),
+        *((loss, option, option in options) for option in case_table.OPTIONS),
         *((option, observation) for option in options if option in ("lstm", "filter")),
         *itertools.combinations(options, 2),
     }
@@ -64,8 +64,8 @@ def meetings(case):
 
 @functools.cache
 def chosen_cases():
-    every = cases.every_case(SimpleNamespace(PACKAGE=PACKAGE, MODES=MODES, applies=candidate))
-    return set(cases.covering(every, meetings))
+    every = case_table.every_case(SimpleNamespace(PACKAGE=PACKAGE, MODES=MODES, applies=candidate))
+    return set(case_table.covering(every, meetings))
 
 
 def candidate(case):
@@ -97,7 +97,7 @@ def config(case):
     else:
         config.api_stack(**OLD_STACK).resources(num_gpus=0)
     config.training(model=model, train_batch_size=16)
-    config.env_runners(rollout_fragment_length=ordinary.STEPS)
+    config.env_runners(rollout_fragment_length=robots.STEPS)
     config.env_runners(observation_filter="MeanStdFilter" if case.filter else "NoFilter")
     config.reporting(min_sample_timesteps_per_iteration=32, min_train_timesteps_per_iteration=0)
     # Tracing an LSTM is slow, and is the same whatever the network before it observes.
@@ -124,7 +124,7 @@ def config(case):
 
 
 def recording(case, joined):
-    steps = list(ordinary.recorded_steps(case.env_config))
+    steps = list(robots.recorded_steps(case.env_config))
     parts = space_utils.get_base_struct_from_space(case.action_space)
     for step in steps:
         for column in ("obs", "new_obs"):
@@ -134,8 +134,8 @@ def recording(case, joined):
             step["actions"] = space_utils.flatten_to_single_ndarray(scaled)
     folder = tempfile.mkdtemp(dir=Path.home())
     writer = JsonWriter(folder)
-    for start in range(0, len(steps), ordinary.STEPS):
-        episode = steps[start : start + ordinary.STEPS]
+    for start in range(0, len(steps), robots.STEPS):
+        episode = steps[start : start + robots.STEPS]
         writer.write(SampleBatch({key: np.array([s[key] for s in episode]) for key in steps[0]}))
     return [str(file) for file in Path(folder).iterdir()]
 
@@ -191,7 +191,7 @@ def state(algorithm):
 
 
 def by_key(policy, flat):
-    """What a model finds under each key of one observation, laid out as ordinary.flat()."""
+    """What a model finds under each key of one observation, laid out as robots.flat()."""
     parts = restore_original_dimensions(np.asarray(flat)[None], policy.observation_space, "numpy")
     return np.concatenate([np.ravel(part) for part in tree.flatten(parts)])
 
@@ -219,12 +219,12 @@ def play_on(case, runner):
         inputs[agent].append(by_key(policy, batch["obs"][0]))
         return compute(batch, **{**kwargs, "explore": False})
 
-    def watched_step(robot, action, step=ordinary.Robot.step):
+    def watched_step(robot, action, step=robots.Robot.step):
         steps[robot.agent].append((robot.time, action))
         return step(robot, action)
 
     with contextlib.ExitStack() as patches:
-        patches.enter_context(mock.patch.object(ordinary.Robot, "step", watched_step))
+        patches.enter_context(mock.patch.object(robots.Robot, "step", watched_step))
         for agent in case.agents:
             policy, method = (
                 runner.policy_map[case.policy_of(agent)],
@@ -240,7 +240,7 @@ def play_on(case, runner):
     played = {}
     for agent in case.agents:
         times, actions = zip(*steps[agent], strict=True)
-        episode = slice(times.index(0), times.index(0) + ordinary.STEPS)
+        episode = slice(times.index(0), times.index(0) + robots.STEPS)
         played[agent] = inputs[agent][episode], list(actions[episode])
     return played
 

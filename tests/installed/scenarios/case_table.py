@@ -5,8 +5,8 @@ import itertools
 import random
 from typing import NamedTuple
 
-from common import algorithm_table
-from ordinary import ACTIONS, OBSERVATIONS, SOLO, TEAM, Robot, Team
+from scenarios.default_configs import algorithm_table
+from scenarios.robots import ACTIONS, OBSERVATIONS, SOLO, TEAM, Robot, Team
 
 OPTIONS = ("lstm", "filter", "remote", "team")
 

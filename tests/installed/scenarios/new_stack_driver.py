@@ -6,11 +6,9 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-import ordinary
 import pyarrow.parquet
 import torch
 import tree
-from common import CONTINUOUS, OFFLINE
 from gymnasium.spaces import Box, Discrete, Space
 from ray.rllib.connectors.common.flatten_observations import FlattenObservations
 from ray.rllib.connectors.env_to_module import MeanStdFilter
@@ -22,6 +20,9 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils import unflatten_dict
 from ray.rllib.utils.compression import pack
 from ray.rllib.utils.numpy import convert_to_numpy
+
+from scenarios import robots
+from scenarios.default_configs import CONTINUOUS, OFFLINE
 
 PACKAGE = "ray-rllib-torch"
 MODES = ("torch",)
@@ -76,7 +77,7 @@ class ReadInTheDriver(OfflineData):
 
 def recording(case):
     packed = ("obs", "new_obs", "actions")
-    steps = ordinary.recorded_steps(case.env_config)
+    steps = robots.recorded_steps(case.env_config)
     rows = [{**step, **{name: pack(step[name]) for name in packed}} for step in steps]
     folder = tempfile.mkdtemp(dir=Path.home())
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), f"{folder}/steps.parquet")
@@ -171,7 +172,7 @@ def filter_statistics(runner):
     if not (piece := filter_of(runner)):
         return {}
     piece.get_state()  # Makes the statistics, if nothing was observed yet.
-    stats = {agent or ordinary.SOLO: f.running_stats for agent, f in piece._filters.items()}
+    stats = {agent or robots.SOLO: f.running_stats for agent, f in piece._filters.items()}
     return {agent: (s.n, s.mean.ravel(), s.std.ravel()) for agent, s in stats.items()}
 
 
@@ -224,7 +225,7 @@ def play(algorithm, case):
 
 def watched_episode(runner, case):
     played = {agent: ([], []) for agent in case.agents}
-    forward, step = runner.module.forward_inference, ordinary.Robot.step
+    forward, step = runner.module.forward_inference, robots.Robot.step
 
     def watched_forward(batch, **kwargs):
         for agent in case.agents:
@@ -238,19 +239,19 @@ def watched_episode(runner, case):
 
     with (
         mock.patch.object(runner.module, "forward_inference", watched_forward),
-        mock.patch.object(ordinary.Robot, "step", watched_step),
+        mock.patch.object(robots.Robot, "step", watched_step),
         mock.patch.object(filter_of(runner) or mock.Mock(), "_update_stats", False),
     ):
         runner.sample(num_episodes=1, explore=False)
-    return {a: tuple(rows[: ordinary.STEPS] for rows in both) for a, both in played.items()}
+    return {a: tuple(rows[: robots.STEPS] for rows in both) for a, both in played.items()}
 
 
 def batch(algorithm, case):
     """The last one of training, whose observations are checked on the way."""
     for agent in case.agents if not case.filter else ():
         columns = algorithm.last_batch[case.policy_of(agent)]
-        script = ordinary.observations(case.observation, agent)
-        given = np.array([ordinary.flat(case.observation_space, seen) for seen in script])
+        script = robots.observations(case.observation, agent)
+        given = np.array([robots.flat(case.observation_space, seen) for seen in script])
         for name in {"obs", "new_obs"} & set(columns):
             rows = convert_to_numpy(columns[name]).reshape(-1, given.shape[1])
             if case.lstm:
@@ -271,7 +272,7 @@ def update(algorithm, batch):
 
 def flatten(space, value):
     episode = SingleAgentEpisode(observations=[value])
-    connector = FlattenObservations(space, ordinary.ACTIONS["discrete"])
+    connector = FlattenObservations(space, robots.ACTIONS["discrete"])
     connector(rl_module=None, batch={}, episodes=[episode])
     assert episode.get_observations(-1).shape == connector.observation_space.shape
     return episode.get_observations(-1)

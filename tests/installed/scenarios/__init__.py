@@ -1,0 +1,1 @@
+"""What the tests of installed packages share: environments, configs, and ways to run them."""
