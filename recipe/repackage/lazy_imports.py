@@ -20,6 +20,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from . import RepackageError
+
 DEFERRED = (
     "pandas",
     "pyarrow",
@@ -58,6 +60,7 @@ SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.c
 
 def defer_in(ray_package: Path) -> None:
     """Rewrite the files, and print every change for the build's log."""
+    changed = set()
     for file in sorted({file for pattern in MODULES for file in ray_package.glob(pattern)}):
         source, path = file.read_text("utf-8"), file.relative_to(ray_package.parent)
         if not re.search(r"pandas|pyarrow|ray\.data|import data", source):
@@ -68,6 +71,14 @@ def defer_in(ray_package: Path) -> None:
             old, new = source.splitlines(), deferred.splitlines()
             diff = difflib.unified_diff(old, new, f"a/{path}", f"b/{path}", n=0, lineterm="")
             print("\n".join(diff))
+            changed.add(file)
+    is_whole = (ray_package / "_version.py").exists()
+    files = {pattern: set(ray_package.glob(pattern)) for pattern in MODULES}
+    if idle := [p for p in MODULES if (is_whole or files[p]) and not files[p] & changed]:
+        raise RepackageError(
+            f"Found no import to defer in {', '.join(idle)}. Ray has moved or dropped them, so "
+            "update MODULES in recipe/repackage/lazy_imports.py."
+        )
 
 
 def defer(source: str, module: str = "") -> str:

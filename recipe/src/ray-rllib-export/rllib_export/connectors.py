@@ -76,7 +76,7 @@ class Translation:
                 normalize = piece.normalize_actions
                 clip = piece.clip_actions and not normalize
                 space = self._action_space
-                return operations.for_environment(self._graph, action, space, normalize, clip)
+                return operations.for_environment(self._graph, action, space, normalize, clip, True)
         return action
 
     def _flat(self, nested: Any, parts: Any) -> Value:

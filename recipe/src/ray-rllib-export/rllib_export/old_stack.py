@@ -15,6 +15,7 @@ from ray.rllib.connectors.action.immutable import ImmutableActionsConnector
 from ray.rllib.connectors.action.lambdas import ConvertToNumpyConnector
 from ray.rllib.connectors.action.normalize import NormalizeActionsConnector
 from ray.rllib.policy.policy import Policy
+from ray.rllib.utils.first_choice import StartChoices
 from ray.rllib.utils.spaces.space_utils import get_original_space
 from ray.rllib.utils.typing import ActionConnectorDataType, AgentConnectorDataType
 
@@ -28,6 +29,7 @@ ACTION_CONNECTORS = (
     ConvertToNumpyConnector,
     ImmutableActionsConnector,
     NormalizeActionsConnector,
+    StartChoices,
 )
 
 
@@ -91,7 +93,8 @@ class OldStackPolicy:
         translation.remember(action, states)
         kinds = list(map(type, self._policy.action_connectors.connectors))
         normalize, clip = NormalizeActionsConnector in kinds, ClipActionsConnector in kinds
-        return operations.for_environment(graph, action, self.action_space, normalize, clip)
+        start = StartChoices in kinds
+        return operations.for_environment(graph, action, self.action_space, normalize, clip, start)
 
 
 def _rebuilt(state: dict[str, Any]) -> Any:

@@ -64,14 +64,16 @@ def clipped(graph: Graph, value: Value, low: Any, high: Any) -> Value:
     return graph.arithmetic("Min", graph.arithmetic("Max", value, low), high)
 
 
-def for_environment(graph: Graph, action: Any, space: Any, normalize: bool, clip: bool) -> Any:
-    """What `unsquash_action` and then `clip_action` do."""
+def for_environment(
+    graph: Graph, action: Any, space: Any, normalize: bool, clip: bool, start: bool = False
+) -> Any:
+    """What `unsquash_action` and then `clip_action` do. `start` shifts choices in any case."""
 
     def one(value: Value, part: Any) -> Value:
         value = graph.reshape(
             graph.cast(value, np.promote_types(value.dtype, part.dtype)), part.shape
         )
-        if isinstance(part, Discrete | MultiDiscrete) and normalize:
+        if isinstance(part, Discrete | MultiDiscrete) and (normalize or start):
             return graph.arithmetic("Add", value, part.start)
         if not isinstance(part, Box):
             return value

@@ -58,7 +58,9 @@ def _failed(name: str, trouble: str, otherwise: str) -> Check:
     """A lack of memory or time can stop any stage, and no reinstalling mends it."""
     if "RAY_WORKER_TEMPLATE is" in trouble:
         otherwise = worker_template.FIX
-    slow = "On a slow machine, raise --timeout. Otherwise: " * trouble.startswith(TIMED_OUT)
+    slow = (
+        "On a slow machine, raise --timeout. Otherwise: " if trouble.startswith(TIMED_OUT) else ""
+    )
     return Check(name, "failed", trouble, memory.fix_for(trouble) or slow + otherwise)
 
 
@@ -80,7 +82,7 @@ def _without_gpu(trouble: str | None, counted_by_ray: int) -> Check:
     if not trouble:
         return Check("train_gpu", "skipped", "the framework sees no GPU")
     summary = f"the framework reports a GPU that cannot compute ({trouble})"
-    cause = "Virtual Macs have such a GPU. " * (sys.platform == "darwin")
+    cause = "Virtual Macs have such a GPU. " if sys.platform == "darwin" else ""
     fix = jetson.check().fix or cause + STAY_ON_CPU
     # A GPU that Ray does not count is given to no task.
     return Check("train_gpu", "failed" if counted_by_ray else "warning", summary, fix)

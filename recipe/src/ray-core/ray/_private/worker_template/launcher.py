@@ -19,6 +19,7 @@ import json
 import os
 import socket
 import sys
+import time
 from typing import Any
 
 MARK = "RAY_WORKER_TEMPLATE_MARK"
@@ -27,6 +28,7 @@ READY, GO = b"R", b"G"
 
 _CONTEXT_OPTION = "--serialized-runtime-env-context="
 _MAX_TEMPLATES = 4
+_LOCK_SECONDS = 10
 
 
 def folder_of(raylet_socket: str) -> str:
@@ -47,9 +49,25 @@ def hand_over() -> None:
     context = json.loads(serialized)
     mark = context["env_vars"].pop(MARK, "")
     sys.argv[sys.argv.index(_CONTEXT_OPTION + serialized)] = _CONTEXT_OPTION + json.dumps(context)
-    if mark:
+    if mark and not _loads_something_first({**os.environ, **context["env_vars"]}):
         with contextlib.suppress(OSError):
             _ask(json.loads(mark), context)
+
+
+def _loads_something_first(variables: dict[str, str]) -> bool:
+    """Such code counts on coming before PyTorch, or starts threads that a fork would lack."""
+    libraries = variables.get("LD_PRELOAD", "") + variables.get("DYLD_INSERT_LIBRARIES", "")
+    if any("libjemalloc" not in name for name in libraries.replace(":", " ").split()):
+        return True
+    return any(word.startswith("--worker-preload-modules=") for word in sys.argv)
+
+
+def _lock(file: Any) -> None:
+    for _ in range(_LOCK_SECONDS * 100):
+        with contextlib.suppress(BlockingIOError):
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.01)
+    raise TimeoutError
 
 
 def _ask(mark: dict[str, Any], context: dict[str, Any]) -> None:
@@ -62,7 +80,7 @@ def _ask(mark: dict[str, Any], context: dict[str, Any]) -> None:
     stem = os.path.join(folder, hashlib.sha256(setting.encode()).hexdigest()[:16])
 
     with open(os.path.join(folder, "lock"), "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        _lock(lock)
         listener = None if _answers(stem + ".socket") else _listen(stem)
     if listener is not None:
         with listener:

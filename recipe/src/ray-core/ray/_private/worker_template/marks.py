@@ -6,9 +6,11 @@ remove it. So a marked worker gives an empty mark to tasks and to other people's
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, field
 from typing import Any
 
 import ray
@@ -38,6 +40,7 @@ class _Plan:
     trials: bool = False
     helpers: bool = False
     seeded: bool = False
+    idle_workers: dict[str, Any] = field(default_factory=dict)
 
 
 _plan = _Plan()
@@ -65,7 +68,8 @@ def for_task(info: str | None) -> str | None:
 
 def for_actor(info: str | None, cls: type | None, options: dict[str, Any]) -> str | None:
     """An actor in Java or C++ has no class."""
-    bases = {f"{base.__module__}.{base.__name__}" for base in (cls or object).__mro__}
+    classes = {f"{base.__module__}.{base.__name__}": base for base in (cls or object).__mro__}
+    bases = set(classes)
     own = options["runtime_env"] or {}
     # Tune gives this variable to every trial.
     is_trial = _TRIAL in bases and "PL_DISABLE_FORK" in own.get("env_vars", {})
@@ -83,7 +87,10 @@ def for_actor(info: str | None, cls: type | None, options: dict[str, Any]) -> st
     has_gpu = bool(options["num_gpus"])
     if not wanted or has_gpu or fields - _HARMLESS_FIELDS or not _some_node_forks(worker):
         return for_task(info)
+    if any(_is_imported_first(base) for name, base in classes.items() if name not in _HELPERS):
+        return for_task(info)
 
+    _end_an_idle_worker(worker)
     job = worker.core_worker.get_job_config()
     mark = {
         "modules": _modules(is_trial, learns=is_trial or _LEARNER in bases),
@@ -93,6 +100,40 @@ def for_actor(info: str | None, cls: type | None, options: dict[str, Any]) -> st
         "register_seconds": ray._config.worker_register_timeout_seconds(),
     }
     return _with_variable(info, MARK, json.dumps(mark))
+
+
+def _is_imported_first(cls: type) -> bool:
+    """A worker begins with the module of its class, which may count on coming before PyTorch.
+
+    A class of the script itself, or of a function, travels as a value, after its bases.
+    """
+    package = cls.__module__.partition(".")[0]
+    if package in ("ray", "__main__") or package in sys.stdlib_module_names:
+        return False
+    return "<locals>" not in cls.__qualname__ and not hasattr(cls, "__ray_actor_class__")
+
+
+def _end_an_idle_worker(worker: Any) -> None:
+    """Ray starts one for each CPU. An ordinary actor would take one over, and a fork does not."""
+    import psutil
+
+    raylets = worker.node.all_processes.get(ray._private.ray_constants.PROCESS_TYPE_RAYLET)
+    if not raylets:
+        return
+    if _plan.idle_workers.get("node") != worker.node.node_id:
+        count = 0
+        with contextlib.suppress(psutil.Error):
+            for child in psutil.Process(raylets[0].process.pid).children():
+                command = " ".join(child.cmdline())
+                count += command.startswith("ray::IDLE") or "default_worker.py" in command
+        _plan.idle_workers = {"node": worker.node.node_id, "count": count}
+    if _plan.idle_workers["count"]:
+        _plan.idle_workers["count"] -= 1
+        ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_leave).remote()
+
+
+def _leave() -> None:
+    pass
 
 
 def hidden(runtime_env: str) -> str:
@@ -113,10 +154,9 @@ def _modules(is_trial: bool, learns: bool) -> list[str]:
     modules = ["ray.rllib.algorithms"]
     if is_trial:
         modules += ["pyarrow.fs"]
-    if flavour.selected() == "torch":
+    if flavour.selected() == "torch" and (learns or _plan.seeded):
         # PyTorch imports these on making an optimizer, and on becoming deterministic.
-        modules += ["torch._dynamo"] * learns
-        modules += ["torch._inductor.config"] * (_plan.seeded and not learns)
+        modules += ["torch._dynamo" if learns else "torch._inductor.config"]
     return modules
 
 

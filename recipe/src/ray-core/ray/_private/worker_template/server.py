@@ -22,9 +22,11 @@ from typing import Any
 
 import ray
 from ray._private.worker_template.launcher import GO, READY, TEMPLATE_OPTION, option, touch
+from ray._private.worker_template.switch import TITLE
 
 # Long enough to bridge the gap between two trials.
 IDLE_SECONDS = 20
+LONGEST_HANDOVER_SECONDS = 600
 # Any worker imports these before it searches its job's folders.
 _IMPORTED_BY_RAY = frozenset(sys.modules)
 
@@ -39,7 +41,7 @@ def serve() -> None:
     with socket.socket(fileno=plan["listener"]) as listener:
         try:
             with _tied_to_raylet() as raylet:
-                ray._raylet.setproctitle("ray::TEMPLATE")
+                ray._raylet.setproctitle(TITLE)
                 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
                 request = _fork_workers(listener, raylet, stem, plan["threads"])
         except BaseException as error:
@@ -112,6 +114,8 @@ def _preload(modules: list[str], stem: str, threads: int) -> None:
     touch(stem + ".unproven")
     if os.getppid() == int(os.environ["RAY_RAYLET_PID"]):
         raise RuntimeError("Raylet is a subreaper, and kills processes that are no workers.")
+    if os.path.exists("/etc/ld.so.preload") and len(os.listdir("/proc/self/task")) > 1:
+        raise RuntimeError("A library of /etc/ld.so.preload may have started a thread.")
     names = os.environ.get("RAY_NUM_THREADS_ENV_VARS", "OMP_NUM_THREADS").replace(",", " ").split()
     unset = {name: str(threads) for name in names if name not in os.environ}
     os.environ.update(unset)
@@ -146,7 +150,7 @@ def _take_over(connection: socket.socket) -> None:
         # When a worker ends, raylet kills its whole process group.
         os.setpgid(0, 0)
         connection.sendall(READY)
-        connection.settimeout(None)
+        connection.settimeout(LONGEST_HANDOVER_SECONDS)
         if connection.recv(1) == GO:
             return
     os._exit(0)

@@ -5,12 +5,18 @@ rllib-doctor runs this file without importing Ray.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import sys
+import threading
+import time
+from pathlib import Path
 from typing import Any
 
 VARIABLE = "RAY_WORKER_TEMPLATE"
+TITLE = "ray::TEMPLATE"
+_REAPER = "template reaper"
 
 
 def override() -> bool | None:
@@ -54,3 +60,15 @@ def prepare(node: Any) -> None:
     if forks:
         # Whoever reaches a template runs code as its owner, and Ray's folders are open to all.
         os.makedirs(folder, mode=0o700, exist_ok=True)
+        if os.getpid() == 1 and not any(t.name == _REAPER for t in threading.enumerate()):
+            threading.Thread(target=_reap_templates, name=_REAPER, daemon=True).start()
+
+
+def _reap_templates() -> None:
+    """A template is an orphan, so in a container it becomes the child of this process."""
+    while True:
+        time.sleep(1)
+        for name in Path("/proc").glob("[0-9]*/comm"):
+            with contextlib.suppress(OSError):
+                if name.read_text().strip() == TITLE:
+                    os.waitpid(int(name.parent.name), os.WNOHANG)

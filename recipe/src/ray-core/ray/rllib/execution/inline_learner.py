@@ -26,6 +26,9 @@ class InlineLearner(LearnerThread):
     def start(self) -> None:
         pass
 
+    def join(self, timeout: float | None = None) -> None:
+        pass
+
     def is_alive(self) -> bool:
         return not self.stopped
 

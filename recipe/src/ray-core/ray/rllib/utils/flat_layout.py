@@ -66,6 +66,16 @@ def needs_new_model(space: Any, state: dict[str, Any]) -> bool:
     return _unsorted(space) and as_trained(space, state) is not space
 
 
+def differs_from_stock(space: Any) -> bool:
+    """Whether stock Ray would give a model for `space` other numbers than we do."""
+    if is_stock(space):
+        return False
+    raw = getattr(space, "original_space", space)
+    rescaled = (p.shape == (128,) and not is_atari_memory(p) for p in _parts(raw) if p.shape)
+    rounded = isinstance(raw, spaces.Box | spaces.MultiBinary) and space.dtype != raw.dtype
+    return _unsorted(space) or any(rescaled) or (rounded and not space.is_bounded())
+
+
 def filtered_space(space: Any, observation_filter: Any) -> Any:
     """The space that a policy sees, as a filter turns whole numbers into fractions."""
     whole = isinstance(space, spaces.Box | spaces.MultiBinary) and space.dtype.kind != "f"
@@ -85,14 +95,26 @@ def filtered(filter: Any, space: Any, observation: Any, update: bool) -> Any:
 
 
 def model_input(policy: Any, observation: Any) -> Any:
-    """An environment's observation, flattened and filtered. The filter learns nothing."""
+    """An observation, flattened unless it is already, and filtered. The filter learns nothing."""
     for connector in policy.agent_connectors["ObsPreprocessorConnector"]:
-        if not connector.is_identity():
+        if not connector.is_identity() and not _is_flat(connector._preprocessor, observation):
             observation = connector._preprocessor.transform(observation)
     for connector in policy.agent_connectors.connectors:
         if hasattr(connector, "filter"):
             observation = filtered(connector.filter, policy.observation_space, observation, False)
     return observation
+
+
+def _is_flat(preprocessor: Any, observation: Any) -> bool:
+    is_numbers = isinstance(observation, np.ndarray) or (
+        isinstance(observation, list) and all(map(np.isscalar, observation))
+    )
+    if not is_numbers or np.shape(observation) != tuple(preprocessor.shape):
+        return False
+    raw = preprocessor._obs_space
+    if raw.shape != np.shape(observation):
+        return True
+    return bool(raw.dtype.kind != "f" and np.asarray(observation).dtype.kind == "f")
 
 
 def _unsorted(space: Any) -> bool:

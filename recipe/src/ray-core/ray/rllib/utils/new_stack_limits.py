@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from gymnasium.spaces import Box, Discrete
+from ray.rllib.utils import own_code
 
 _PACKAGE = "ray.rllib.algorithms."
 _NAMES = {"dreamerv3": "DreamerV3"}
@@ -28,19 +29,23 @@ def _algorithm_of(kind: type) -> str | None:
     return _NAMES.get(package, package.upper())
 
 
-def validate(config: Any) -> None:
-    if not (config.enable_rl_module_and_learner and config.algo_class):
+def validate(config: Any, algorithm_class: type | None = None) -> None:
+    """Until the algorithm's class is known, a subclass gets the benefit of the doubt."""
+    if algorithm_class is None and own_code.surely_rllibs(config.algo_class):
+        algorithm_class = config.algo_class
+    if not (config.enable_rl_module_and_learner and config._validate_config and algorithm_class):
         return
-    name = _algorithm_of(config.algo_class)
+    name = _algorithm_of(algorithm_class)
     if config.num_aggregator_actors_per_learner and name not in (None, "APPO", "IMPALA"):
         config._value_error(
             f"Only APPO and IMPALA use aggregator actors. For {name}, set "
             "`learners(num_aggregator_actors_per_learner=0)`."
         )
-    if name in ("DQN", "SAC", "TQC"):
+    if name in ("DQN", "SAC", "TQC") and not config.in_evaluation:
         _validate_replay(name, config)
     own_reader = config.prelearner_class or config.offline_data_class
-    if name in _OFFLINE and config.is_multi_agent and not own_reader:
+    reads_steps = config.is_offline and not (config.input_read_episodes or config.in_evaluation)
+    if name in _OFFLINE and len(config.policies) > 1 and reads_steps and not own_reader:
         config._value_error(
             f"{name} cannot read recordings of several agents. Train one policy at a "
             "time, without `multi_agent(...)`, or give `offline_data(prelearner_class=...)`."

@@ -6,7 +6,6 @@ import logging
 import os
 from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import tree
@@ -61,6 +60,7 @@ def eager_copy(policy: Any) -> Any:
     )
     copy.set_weights(policy.get_session().run(policy.variables()))
     copy.agent_connectors = policy.agent_connectors
+    copy.action_connectors = policy.action_connectors
     return copy
 
 
@@ -76,7 +76,7 @@ def acting_function(policy: Any) -> Any:
         chosen = tree.flatten(distribution.deterministic_sample())
         parts = tree.flatten_with_path(get_base_struct_from_space(policy.action_space))
         for (path, part), action in zip(parts, chosen, strict=True):
-            outputs[_name("action", *path)] = _for_environment(policy.config, part, action)
+            outputs[_name("action", *path)] = _for_environment(policy, part, action)
         return outputs
 
     return _function(act, inputs)
@@ -204,8 +204,11 @@ def forward(policy: Any, observation: Any, given: Tensors) -> tuple[Tensors, Any
     if isinstance(model, DistributionalQTFModel):
         scores = compute_q_values(policy, model, batch, explore=False)[0]
     elif isinstance(model, LSTMWrapper):
-        with mock.patch.object(model, "forward_rnn", _one_lstm_step(model._rnn_model)):
+        model.forward_rnn = _one_lstm_step(model._rnn_model)
+        try:
             scores, state = model(batch, state, lengths)
+        finally:
+            del model.forward_rnn
     else:
         scores, state = model(batch, state, lengths)
         if hasattr(model, "get_action_model_outputs"):
@@ -225,13 +228,16 @@ def _one_lstm_step(keras: Any) -> Callable[..., Any]:
     return step
 
 
-def _for_environment(config: dict[str, Any], space: Any, action: Any) -> Any:
+def _for_environment(policy: Any, space: Any, action: Any) -> Any:
     """What RLlib's action connectors do, as TensorFlow operations."""
+    config = policy.config
     action = tf.reshape(action, [-1, *space.shape])
     action = tf.cast(action, space.dtype)
     if space.dtype.kind != "f":
-        first = space.low if isinstance(space, spaces.Box) else space.start
-        return action + first if config["normalize_actions"] else action
+        if isinstance(space, spaces.Box):
+            return action + space.low if config["normalize_actions"] else action
+        starts = policy.action_connectors and policy.action_connectors["StartChoices"]
+        return action + space.start if config["normalize_actions"] or starts else action
     if not isinstance(space, spaces.Box):
         return action
     if config["normalize_actions"] and space.is_bounded():

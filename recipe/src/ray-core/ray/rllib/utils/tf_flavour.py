@@ -10,7 +10,7 @@ from typing import Any
 
 import tree
 from gymnasium import spaces
-from ray.rllib.utils import flavour
+from ray.rllib.utils import flavour, own_code
 from ray.rllib.utils.error import UnsupportedSpaceException
 from ray.rllib.utils.spaces.simplex import Simplex
 
@@ -130,8 +130,9 @@ def validate(config: Any) -> None:
                     f"{name} has no effect with TensorFlow, which runs on the old API "
                     f"stack. Use {counterpart} instead, or install ray-rllib-torch."
                 )
-    _validate_model_and_data(config, names)
-    if config.action_space is not None and config.algo_class is not None:
+    if own_code.surely_rllibs(config.algo_class):
+        validate_algorithm(config, config.algo_class)
+    if config.action_space is not None and own_code.surely_rllibs(config.algo_class):
         policy_class = config.algo_class.get_default_policy_class(config)
         validate_actions(policy_class, config.action_space)
 
@@ -140,7 +141,7 @@ def validate_actions(policy_class: Any, space: Any) -> None:
     """Runs again for each policy, as the space is seldom known before the environment exists."""
     if not active():
         return
-    name = getattr(policy_class, "__name__", "").removesuffix("_traced").removesuffix("_eager")
+    name = (isinstance(policy_class, type) and own_code.policy_name(policy_class)) or ""
     discrete = isinstance(space, spaces.Discrete)
     vector = isinstance(space, spaces.Box | Simplex) and len(space.shape) == 1
     limits = {
@@ -157,7 +158,13 @@ def validate_actions(policy_class: Any, space: Any) -> None:
         )
 
 
-def _validate_model_and_data(config: Any, names: list[str]) -> None:
+def validate_algorithm(config: Any, algorithm_class: type) -> None:
+    """Refuses what RLlib's own algorithms and policies cannot do. A user's may do more."""
+    specs = config.policies.values() if isinstance(config.policies, dict) else ()
+    own_policy = any(getattr(spec, "policy_class", None) for spec in specs)
+    if not (active() and config._validate_config and own_code.is_rllibs(algorithm_class)):
+        return
+    names = [c.__name__ for c in type(config).__mro__ if own_code.is_rllibs(c)]
     algorithm = names[0].removesuffix("Config")
     replays = "DQNConfig" in names or "SACConfig" in names
     offline = "MARWILConfig" in names or "CQLConfig" in names
@@ -165,7 +172,7 @@ def _validate_model_and_data(config: Any, names: list[str]) -> None:
         getattr(config, name, {}) for name in ("model", "policy_model_config", "q_model_config")
     ]
     for memory in ("use_lstm", "use_attention"):
-        if replays and any(model.get(memory) for model in models):
+        if replays and not own_policy and any(model.get(memory) for model in models):
             config._value_error(
                 f"{algorithm} has no recurrent model with TensorFlow. Turn `{memory}` off and "
                 "stack observations in a gymnasium wrapper, or use PPO, APPO or IMPALA."
@@ -177,7 +184,7 @@ def _validate_model_and_data(config: Any, names: list[str]) -> None:
                 'numbers than it learned from. Set observation_filter="NoFilter", and scale the '
                 "observations in the data and in the environment."
             )
-        if len(config.policies) > 1:
+        if len(config.policies) > 1 and not (config.in_evaluation or callable(config.input_)):
             config._value_error(
                 f"{algorithm} trains one policy from recorded data. Train each policy in a run "
                 "of its own, from that agent's data."

@@ -45,6 +45,9 @@ def restore(policy: Any, state: dict[str, Any]) -> None:
 
     for name, variables in _optimizer_variables(policy).items():
         if name in saved:
+            if not _fits(variables, saved[name]):
+                logger.warning("The optimizer starts afresh: the stored one had other variables.")
+                saved[name] = []
             # An optimizer that had made no step saved no moments. They start at zero.
             zeros = [np.zeros(v.shape, v.dtype.as_numpy_dtype) for v in variables]
             _write(policy, variables, [*saved[name], *zeros[len(saved[name]) :]])
@@ -58,6 +61,12 @@ def restore(policy: Any, state: dict[str, Any]) -> None:
     policy.on_global_var_update(
         {"timestep": state["global_timestep"], "num_grad_updates": state.get("num_grad_updates")}
     )
+
+
+def _fits(variables: list[Any], values: list[Any]) -> bool:
+    """Not after a change of the optimizer, or of the layers that are frozen."""
+    pairs = zip(variables, values, strict=False)
+    return all(tuple(variable.shape) == np.shape(value) for variable, value in pairs)
 
 
 def variables_for(policy: Any, weights: list[Any]) -> list[Any]:
