@@ -12,6 +12,7 @@ import signal
 import stat
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Union
 
@@ -35,6 +36,7 @@ CAUSES = {
 # Only we hold its other end, so the group never outlives us, even after SIGKILL.
 TETHER = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" 3<&-'
 
+_running: set[int] = set()  # The process group of each command under way.
 
 Command = list[Union[str, Path]]
 
@@ -116,6 +118,7 @@ class Log:
             ) as child,
             self.progress.ticking(),
         ):
+            _running.add(child.pid)
             try:
                 for line in child.stdout or ():
                     lines.append(line)
@@ -127,11 +130,26 @@ class Log:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(child.pid, signal.SIGKILL)
                 raise
+            finally:
+                _running.discard(child.pid)
         output = "".join(lines)
         if child.returncode:
             why = _how_it_ended(child.returncode, output)
             raise CommandFailed(f"{what} failed. {why}\nLog: {self.path}")
         return output
+
+
+@contextlib.contextmanager
+def ended_together(pool: Executor) -> Iterator[None]:
+    """Ctrl-C reaches only the main thread, so it has to end the commands of the others."""
+    try:
+        yield
+    except BaseException:
+        pool.shutdown(wait=False, cancel_futures=True)
+        for group in list(_running):
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(group, signal.SIGKILL)
+        raise
 
 
 def _how_it_ended(status: int, output: str) -> str:

@@ -1,0 +1,113 @@
+"""Our packages in fresh environments, and the other Rays that can take their place there."""
+
+from __future__ import annotations
+
+import io
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from recipe.repackage import digest, patching
+from recipe.repackage.staging import add_sources
+from recipe.repackage.wheels import Wheel
+
+from .. import RECIPE, ROOT, configs, recipe_files, releases, toolchain
+from ..environments import Installer
+from ..process import Command, Log, exclusive, remove
+
+OURS, STOCK = "ours", "stock"
+# Our releases: each commit, and the Ray that it packaged.
+RELEASES = {"0403953": "2.61.0", "0c2abc1": "2.61.0"}
+SPECS = {"torch": ["ray-rllib-torch", "ray-client"], "tf": ["ray-rllib-tf"]}
+PROGRAMS = ROOT / "tests" / "comparison"
+CONFIG = configs.find(*releases.REFERENCE)
+
+
+@dataclass
+class Sides:
+    """Makes each on first use, in `folder`. The tests bring their own in `made`."""
+
+    folder: Path
+    log: Log
+    made: dict[str, Path] = field(default_factory=dict)
+
+    @classmethod
+    def cached(cls, log: Log) -> Sides:
+        """Kept until the recipe changes."""
+        folder = toolchain.cache() / "compare" / digest.of(RECIPE)
+        for older in set(folder.parent.glob("*/")) - {folder}:
+            remove(older)
+        return cls(folder, log)
+
+    def _once(self, name: str, make: Callable[[Path], object]) -> Path:
+        if name in self.made:
+            return self.made[name]
+        path, done = self.folder / name, self.folder / f"{name}.done"
+        with exclusive(self.folder / f"{name}.lock", f"making {name}"):
+            if not done.exists():
+                self.log.note(f"Making {name}, once")
+                remove(path)
+                make(path)
+                done.touch()
+        return path
+
+    def environment(self, flavour: str) -> Path:
+        def build(channel: Path) -> None:
+            command: Command = [sys.executable, ROOT / "build-locally.py", CONFIG.name, "--no-test"]
+            self.log.run("The build", [*command, "--output-dir", channel])
+
+        def install(prefix: Path) -> None:
+            installer = Installer(CONFIG, self._once("channel", build), self.log, compile=True)
+            installer.create(prefix, [f"python={CONFIG.python}", *SPECS[flavour]])
+
+        return self._once(f"{flavour}-flavour", install)
+
+    def _install_wheel(self, version: str, folder: Path) -> None:
+        pinned = version == recipe_files.variable("release")
+        pin = Wheel("ray", version, *releases.REFERENCE).pin() if pinned else None
+        pip: Command = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder]
+        self.log.run("pip install", [*pip, releases.reference_wheel(version, pin)])
+
+    def _rebuild(self, commit: str, folder: Path) -> None:
+        """That release's Python code, on the wheel that it packaged."""
+        self._install_wheel(RELEASES[commit], folder)
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", commit, "recipe"])
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
+        add_sources("ray-core", folder, folder / "recipe" / "src")
+        for patch in sorted(folder.glob("recipe/patches/ray/*.patch")):
+            patching.try_patch(folder, patch)
+        shutil.rmtree(folder / "recipe")
+
+    def ray(self, side: str) -> Path | None:
+        """The folder that puts this side's Ray in the place of the installed one."""
+        if side == OURS:
+            return self.made.get(OURS)
+        if side == STOCK:
+            version = recipe_files.variable("release")
+            return self._once(STOCK, lambda folder: self._install_wheel(version, folder))
+        return self._once(side, lambda folder: self._rebuild(side, folder))
+
+    def command(self, flavour: str, side: str, script: str) -> Command:
+        """Runs a file of tests/comparison/ on loopback, with nothing left to chance."""
+        path = os.pathsep.join(map(str, filter(None, [self.ray(side), PROGRAMS, RECIPE / "tests"])))
+        variables = [f"PYTHONPATH={path}", "PYTHONHASHSEED=0", "OMP_NUM_THREADS=1"]
+        variables += ["RAY_worker_niceness=0", f"RLLIB_FRAMEWORK={flavour}"]
+        python = self.environment(flavour) / "bin" / "python"
+        isolated = RECIPE / "tests" / "isolated.py"
+        return [sys.executable, isolated, "env", *variables, python, PROGRAMS / script]
+
+
+def releases_in_history() -> list[str]:
+    """A shallow clone, or a copy without git, has none."""
+
+    def exists(commit: str) -> bool:
+        command = ["git", "-C", str(ROOT), "cat-file", "-e", f"{commit}^{{commit}}"]
+        return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+    return list(filter(exists, RELEASES))

@@ -1,0 +1,78 @@
+"""Small programs, each of which shows a declared difference beside what must stay the same."""
+
+import subprocess
+import sys
+from collections import OrderedDict
+
+import new_stack
+import numpy as np
+import old_stack
+import worlds
+from facts import running
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.evaluation.postprocessing import discount_cumsum
+from ray.rllib.models.preprocessors import get_preprocessor
+from ray.rllib.utils.spaces.space_utils import normalize_action, unsquash_action
+
+
+def scaling(facts):
+    for name, space, action in (
+        ("bounded", Box(-2, 5, (2,)), np.float32([0.5, -3])),
+        ("unbounded", Box(-np.inf, np.inf, (2,)), np.float32([0.5, -3])),
+        ("half-bounded", Box(0, np.inf, (2,)), np.float32([0.5, -3])),
+        ("choice", Discrete(3), np.int32(2)),
+        ("choices", MultiDiscrete([3, 3]), np.int32([2, 0])),
+        ("start", Discrete(3, start=-1), np.int32(2)),
+    ):
+        sent = unsquash_action(action, space)
+        facts[f"sent/{name}"] = [sent.tolist(), str(sent.dtype)]
+        facts.numbers(f"recorded/{name}", normalize_action(action, space))
+    facts.numbers("discounted", discount_cumsum(np.float32([1, -2, 3]), 0.9))
+
+
+def flattening(facts):
+    for name, space in {
+        "sorted": Dict(a=Box(0, 1, (2,)), b=Discrete(3)),
+        "unsorted": Dict(b=Box(0, 1, (2,)), a=Box(5, 6, (2,))),
+        "atari": Box(0, 255, (128,), np.uint8),
+        "128-numbers": Box(0, 1, (128,)),
+    }.items():
+        space.seed(0)
+        seen = space.sample()
+        seen = OrderedDict(seen) if isinstance(seen, dict) else seen
+        facts.numbers(name, get_preprocessor(space)(space).transform(seen))
+
+
+def filtering(facts, options):
+    config = new_stack.config("PPO", *options)
+    with running(config.env_runners(env_to_module_connector=lambda *_: MeanStdFilter())) as it:
+        it.train()
+        facts.weights("weights", it)
+        it.env_runner_group.foreach_env_runner(lambda _: None)
+        it.train()
+        statistics = it.env_runner._env_to_module.connectors[0]._filters[None].running_stats
+        facts.numbers("statistics", [statistics.mean, statistics.std])
+
+
+def acting_between_iterations(facts):
+    with running(old_stack.config("PPO", "torch", "filter")) as algorithm:
+        algorithm.train()
+        seen = np.float32([0.1, 0.2, 0.3])
+        facts.numbers("one", algorithm.compute_single_action(seen, explore=False))
+        facts.numbers("several", algorithm.compute_actions({1: seen, 2: -seen}, explore=False))
+        algorithm.train()
+        facts["filtered"] = algorithm.env_runner.filters["default_policy"].running_stats.n
+
+
+def many_agents(facts):
+    with running(new_stack.config("PPO", "team", agents=12)) as algorithm:
+        worlds.take()
+        algorithm.env_runner.sample(num_timesteps=5)
+        facts.numbers("actions", worlds.take())
+
+
+def importing_rllib(facts):
+    code = "import ray.rllib, tensorflow as tf; print(tf.executing_eagerly(), tf.__version__)"
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    facts["eager"], facts["version"] = printed.split()[-2:]
