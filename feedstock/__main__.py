@@ -1,92 +1,149 @@
-"""python -m feedstock: the maintainer's commands."""
+"""python -m feedstock: the maintainer's commands.
+
+Each imports its module itself, because only the toolchain's Python has what most of them need.
+"""
 
 from __future__ import annotations
 
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from . import RECIPE, ROOT, channel_audit, solves, toolchain
 from .bundle import cli as bundle
 from .errors import exit_with
 
+Options = argparse.Namespace
+WORKSPACE = ROOT / "patch-workspace"
+
+
+def _test(options: Options) -> None:
+    marker = "quick" if options.quick else "" if options.slow else "not slow"
+    # Two at a time, each taking the next test when it is free.
+    workers = [] if options.quick else ["-n2", "--dist=loadgroup", "--no-loadscope-reorder"]
+    command = [sys.executable, "-m", "pytest", "-m", marker, *workers, *options.others]
+    os.chdir(ROOT)
+    os.execv(command[0], command)
+
+
+def _lint(_: Options) -> int:
+    from . import lint
+
+    return lint.run()
+
+
+def _renumber(_: Options) -> None:
+    from . import numbering
+
+    print("Renumbered meta.yaml." if numbering.renumber(RECIPE) else "Nothing changed.")
+
+
+def _rerender(_: Options) -> None:
+    from . import rerender
+
+    print("\n".join(f"Changed {path}" for path in rerender.rerender(ROOT)) or "Nothing changed.")
+
+
+def _bump(options: Options) -> None:
+    from . import bump
+
+    step = bump.abort if options.abort else bump.resume if options.resume else bump.bump
+    step(options.version, ROOT, options.dir.expanduser().resolve())
+
+
+def _patches(options: Options) -> None:
+    from . import bump, patch_pages, patch_workspace
+
+    workspace = options.dir.expanduser().resolve()
+    if options.action == "edit":
+        patch_workspace.edit(workspace, options.ray)
+    elif options.action == "save" and patch_workspace.target_of(workspace):
+        bump.finish(ROOT, workspace)
+    else:
+        if options.action == "save":
+            patch_workspace.save(workspace)
+        patch_pages.write(ROOT)
+
+
+def _compare(options: Options) -> int:
+    from . import compare
+
+    return compare.run(options.names, options.all)
+
+
+def _bench(options: Options) -> int:
+    from . import bench
+
+    return bench.run(options.measures, options.runs, options.json, options.chart)
+
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m feedstock")
-    command = parser.add_subparsers(dest="command", required=True).add_parser
-    test = command("test", help="build, install and test; other options go to pytest")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(
+        name: str, run: Callable[[Options], int | None], help: str, in_toolchain: bool = True
+    ) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=help)
+        added.set_defaults(run=run, in_toolchain=in_toolchain)
+        return added
+
+    test = command("test", _test, "build, install and test; other options go to pytest")
     test.add_argument("--quick", action="store_true", help="only the tests that build nothing")
     test.add_argument("--slow", action="store_true", help="add the tests that CI leaves out")
-    command("lint", help="run conda-smithy lint, ruff, mypy, shellcheck and actionlint")
-    command("lock", help="pin the toolchain's packages by hash")
-    command("renumber", help="after a change to recipe/, give the packages new names")
-    command("rerender", help="regenerate the CI files with conda-smithy")
-    channel_audit.add_arguments(command("audit", help="audit a channel before it is uploaded"))
-    solves.add_arguments(command("solve", help="try each flavour against today's conda-forge"))
-    bundle.add_arguments(command("bundle", help="make one file that installs with no network"))
-    bump = command("bump", help="move the recipe to another Ray release")
-    bump.add_argument("version", help="such as 2.60.1, or latest")
-    patches = command("patches", help="edit Ray's patch series with git")
-    patches.add_argument("action", choices=("edit", "save"))
+    command("lint", _lint, "run conda-smithy lint, ruff, mypy, shellcheck and actionlint")
+    # It must work while a lock cannot be installed.
+    command("lock", lambda _: toolchain.lock(), "pin the toolchain's packages by hash", False)
+    command("renumber", _renumber, "after a change to recipe/, give the packages new names")
+    command("rerender", _rerender, "regenerate the CI files with conda-smithy")
+    audit = command("audit", channel_audit.run, "audit a channel before it is uploaded")
+    channel_audit.add_arguments(audit)
+    solves.add_arguments(command("solve", solves.run, "try each flavour on today's conda-forge"))
+    bundle.add_arguments(
+        command("bundle", bundle.run, "make one file that installs with no network", False)
+    )
+
+    bump = command("bump", _bump, "move the recipe to another Ray release")
+    bump.add_argument("version", nargs="?", help="such as 2.60.1, or latest")
+    stopped = bump.add_mutually_exclusive_group().add_argument
+    stopped("--continue", dest="resume", action="store_true", help="go on after a conflict")
+    stopped("--abort", action="store_true", help="give up after a conflict, and leave nothing")
+    patches = command("patches", _patches, "edit Ray's patch series with git")
+    patches.add_argument("action", choices=("edit", "save", "docs"))
     patches.add_argument("--ray", metavar="VERSION", help="with edit: rebase onto this release")
-    patches.add_argument("--dir", type=Path, default=ROOT / "patch-workspace")
-    bench = command("bench", help="measure the linux-64 packages beside stock Ray")
+    for uses_git in (bump, patches):
+        uses_git.add_argument("--dir", type=Path, default=WORKSPACE, help="the workspace")
+
+    compare = command("compare", _compare, "run the same programs on our packages and stock Ray")
+    compare.add_argument("names", nargs="*", metavar="NAME", help="default: the quick ones")
+    compare.add_argument("--all", action="store_true", help="every program, and Ray's examples")
+
+    bench = command("bench", _bench, "measure the linux-64 packages beside stock Ray")
     bench.add_argument("measures", nargs="*", metavar="MEASURE", help="default: all of them")
-    bench.add_argument("--runs", type=int, help="per contender (default: 1 to 3, by measure)")
+    bench.add_argument("--runs", type=int, help="per contender (default: by measure)")
     bench.add_argument("--json", type=Path, metavar="FILE", help="write the figures here too")
     bench.add_argument(
         "--chart",
         type=Path,
         default=ROOT / "docs" / "env-runners.svg",
         metavar="FILE",
-        help="where env-runners draws its chart (default: docs/env-runners.svg)",
+        help="where env-runners draws its chart; the others go beside it (default: in docs/)",
     )
     return parser
 
 
 def run() -> int:
     options, others = parser().parse_known_args()
+    options.others = others
     if options.command == "bundle" and not any(word.startswith("-") for word in others):
         options.specs = [*options.specs, *others]  # argparse leaves those that follow an option.
-        return bundle.run(options)
-    if others and options.command != "test":
+    elif others and options.command != "test":
         parser().error(f"unrecognized arguments: {' '.join(others)}")
-    if options.command == "lock":  # It must work while a lock cannot be installed.
-        toolchain.lock()
-        return 0
-    toolchain.enter(["-m", "feedstock", *sys.argv[1:]])
-
-    if options.command == "test":
-        marker = "quick" if options.quick else "" if options.slow else "not slow"
-        # Two at a time, each taking the next test when it is free.
-        workers = [] if options.quick else ["-n2", "--dist=loadgroup", "--no-loadscope-reorder"]
-        command = [sys.executable, "-m", "pytest", "-m", marker, *workers, *others]
-        os.chdir(ROOT)
-        os.execv(command[0], command)
-
-    from . import bench, bump, lint, numbering, patch_workspace, rerender
-
-    if options.command == "lint":
-        return lint.run()
-    if options.command == "audit":
-        return channel_audit.run(options)
-    if options.command == "solve":
-        return solves.run(options)
-    if options.command == "bench":
-        return bench.run(options.measures, options.runs, options.json, options.chart)
-    if options.command == "rerender":
-        changed = rerender.rerender(ROOT)
-        print("\n".join(f"Changed {path}" for path in changed) or "Nothing changed.")
-    elif options.command == "renumber":
-        print("Renumbered meta.yaml." if numbering.renumber(RECIPE) else "Nothing changed.")
-    elif options.command == "bump":
-        bump.bump(options.version, ROOT)
-    elif options.action == "edit":
-        patch_workspace.edit(options.dir.expanduser().resolve(), options.ray)
-    else:
-        patch_workspace.save(options.dir.expanduser().resolve())
-    return 0
+    if options.in_toolchain:
+        toolchain.enter(["-m", "feedstock", *sys.argv[1:]])
+    return options.run(options) or 0
 
 
 if __name__ == "__main__":

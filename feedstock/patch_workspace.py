@@ -223,6 +223,7 @@ def _still_serves(patch: Path, text: str, workspace: Path, sha: str, files: list
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_text(git(workspace, "show", f"{sha}^:{name}"), "utf-8")
         return patching.try_patch(Path(folder), patch) is None and all(
-            Path(folder, name).read_text("utf-8") == attempt(workspace, "show", f"{sha}:{name}").stdout
+            Path(folder, name).read_text("utf-8")
+            == attempt(workspace, "show", f"{sha}:{name}").stdout
             for name in files
         )

@@ -30,7 +30,7 @@ class Progress:
 
     def _show(self, text: str, end: str = "\n") -> None:
         with self._writing:
-            print("\r\033[K" * self._live + text, end=end, flush=True)
+            print(f"\r\033[K{text}" if self._live else text, end=end, flush=True)
         self._last_line = time.monotonic()
 
     def step(self, text: str) -> None:

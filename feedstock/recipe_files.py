@@ -14,6 +14,7 @@ from recipe.repackage.wheels import Wheel
 
 from . import RECIPE
 from .configs import Config
+from .errors import FeedstockError
 from .toolchain import tool
 
 VERSION_VARIABLES = {
@@ -33,7 +34,10 @@ def variable(name: str, recipe: Path = RECIPE) -> str:
 
 def set_variable(name: str, value: str, recipe: Path) -> None:
     meta = recipe / "meta.yaml"
-    meta.write_text(re.sub(_assignment(name), rf"\g<1>{value}", meta.read_text(), count=1))
+    text, found = re.subn(_assignment(name), rf"\g<1>{value}", meta.read_text(), count=1)
+    if not found:
+        raise FeedstockError(f"recipe/meta.yaml sets no variable `{name}`. Put that line back.")
+    meta.write_text(text)
 
 
 def copy(recipe: Path, target: Path) -> None:
@@ -63,7 +67,7 @@ def render(config: Config, recipe: Path = RECIPE, origin: str = "pinned") -> dic
         rendered = api.render(
             str(recipe),
             variant_config_files=[str(config.file)],
-            exclusive_config_files=[str(conda_forge_pinning())] * (origin == "source"),
+            exclusive_config_files=[str(conda_forge_pinning())] if origin == "source" else [],
             variants={"ray_origin": [origin]},
             finalize=False,
             bypass_env_check=True,

@@ -10,7 +10,6 @@ from pathlib import Path
 from . import recipe_files, toolchain
 from .process import Command, Log, uninterrupted
 
-INPUTS = ("conda-forge.yml", "recipe")
 GENERATED = (
     ".ci_support",
     ".circleci",

@@ -12,8 +12,6 @@ from macholib import mach_o
 from macholib.MachO import MachO
 
 CPU_ARM64 = 0x0100000C
-# The library ordinal of a symbol that any loaded library may supply.
-FLAT_LOOKUP = 0xFE
 
 _LOADS = (mach_o.LC_LOAD_DYLIB, mach_o.LC_LOAD_WEAK_DYLIB, mach_o.LC_REEXPORT_DYLIB)
 _CODE_DIRECTORY = 0xFADE0C02

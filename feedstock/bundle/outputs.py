@@ -52,7 +52,7 @@ class Outputs:
     def write_checksum(self) -> None:
         # sha256sum's own form, which marks a line whose name needed escaping.
         name = self.installer.name.replace("\\", "\\\\").replace("\n", "\\n")
-        mark = "\\" * (name != self.installer.name)
+        mark = "" if name == self.installer.name else "\\"
         self.checksum.write_bytes(os.fsencode(f"{mark}{sha256(self.installer)}  {name}\n"))
 
     @contextlib.contextmanager

@@ -61,7 +61,7 @@ def _refuse_if_built_for_another_python(name: str, request: Request) -> None:
 def provide(request: Request, channel: Path, no_test: bool, log: Log) -> None:
     if specs := lacking(request, channel):
         log.note(f"{channel} lacks {', '.join(specs)} for {request.config}, so it is built first.")
-        arguments = [f"--output-dir={channel}", *["--no-test"] * no_test]
+        arguments = [f"--output-dir={channel}", *(["--no-test"] if no_test else [])]
         chosen = [request.config]
         build.run(
             chosen, origins.choose(None, None, chosen), build_cli.parser().parse_args(arguments)

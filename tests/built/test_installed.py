@@ -12,8 +12,8 @@ RUNS = [
         str(file.relative_to(ROOT)),
         environment,
         marker,
-        marks=[pytest.mark.slow] * (marker == "slow"),
-        id=f"{file.stem}-{environment}" + "-slow" * (marker == "slow"),
+        marks=[pytest.mark.slow] if marker == "slow" else [],
+        id=f"{file.stem}-{environment}" + ("-slow" if marker == "slow" else ""),
     )
     for file in FILES
     for environment in environments_for(file)

@@ -1,47 +1,17 @@
-"""`patches save` loses nothing, whatever became of `patches edit`. Ray is one file here."""
-
-import zipfile
+"""`patches save` loses nothing, whatever became of `patches edit`."""
 
 import pytest
+import tiny_ray
 from support import run, snapshot
 
-from feedstock import patch_workspace, releases
+from feedstock import patch_workspace
 from feedstock.errors import FeedstockError
 from recipe.repackage import patching
-
-PATCH = """\
-Set {0}
-
-A reason.
-
-Status: packaging
-Test: a.py::test
-Symptom: wrong
----
-diff --git a/ray/tune/{0}.py b/ray/tune/{0}.py
---- a/ray/tune/{0}.py
-+++ b/ray/tune/{0}.py
-@@ -1,2 +1,2 @@
- import pandas
--x = 0
-+x = 1
-"""
 
 
 @pytest.fixture
 def patches(tmp_path, monkeypatch):
-    recipe = tmp_path / "recipe"
-    files = {f"patches/ray/000{n}-set-{x}.patch": PATCH.format(x) for n, x in enumerate("abc", 1)}
-    files.update({"src/ray-core/ray/ours.py": "", "src/ray-rllib/doctor/cli.py": ""})
-    for name, text in files.items():
-        (recipe / name).parent.mkdir(parents=True, exist_ok=True)
-        (recipe / name).write_text(text)
-    with zipfile.ZipFile(tmp_path / "ray.whl", "w") as wheel:
-        wheel.writestr("ray/_raylet.so", "binary")
-        for name in "abc":
-            wheel.writestr(f"ray/tune/{name}.py", "import pandas\nx = 0\n")
-    monkeypatch.setattr(releases, "reference_wheel", lambda *_: tmp_path / "ray.whl")
-    return recipe / "patches"
+    return tiny_ray.recipe(tmp_path, monkeypatch) / "patches"
 
 
 @pytest.fixture
@@ -63,7 +33,7 @@ def assert_not_saved(workspace, patches, why):
 
 def test_the_workspace_holds_all_that_ships(workspace):
     assert all((workspace / n).exists() for n in ("ray/ours.py", "doctor/cli.py", "ray/_raylet.so"))
-    assert git(workspace, "show", "shipped:ray/tune/a.py").endswith("('pandas')\nx = 1\n")
+    assert git(workspace, "show", "shipped:ray/tune/a.py").startswith("from ray._common.lazy")
 
 
 def test_our_files_go_back_to_their_outputs_and_never_into_a_patch(workspace, patches):
@@ -81,7 +51,7 @@ def test_our_files_go_back_to_their_outputs_and_never_into_a_patch(workspace, pa
 def test_a_dropped_commit_drops_its_patch(workspace, patches):
     git(workspace, "reset", "--hard", "HEAD^")
     patch_workspace.save(workspace, patches)
-    assert [p.stem for p in patching.series("ray", patches)] == ["0001-set-a", "0002-set-b"]
+    assert [p.stem for p in patching.series("ray", patches)] == ["set-a", "set-b"]
 
 
 def test_an_interrupted_edit_leaves_nothing_to_save(patches, tmp_path, monkeypatch):
@@ -94,7 +64,7 @@ def test_an_interrupted_edit_leaves_nothing_to_save(patches, tmp_path, monkeypat
     assert_not_saved(tmp_path / "workspace", patches, "no workspace")
 
 
-def test_half_a_workspace_of_the_first_release_is_refused(workspace, patches):
+def test_half_a_workspace_of_commit_0403953_is_refused(workspace, patches):
     (workspace / patch_workspace.STATE).unlink()
     git(workspace, "reset", "--hard", "HEAD^")
     assert_not_saved(workspace, patches, "fewer patches")
@@ -109,3 +79,12 @@ def test_a_change_to_the_recipe_since_is_not_overwritten(workspace, patches):
 def test_another_place_than_the_series_is_refused(workspace, patches, place):
     git(workspace, "switch", *place)
     assert_not_saved(workspace, patches, "git rebase upstream patches")
+
+
+def test_git_am_takes_a_patch_and_save_gives_it_back(workspace, patches):
+    before = snapshot(patches)
+    git(workspace, "reset", "--hard", "HEAD^")
+    git(workspace, "am", patches / "ray/speed/set-c.patch")
+    patch_workspace.save(workspace, patches)
+    moved = patches / "ray/other/set-c.patch"  # The mail does not say its topic.
+    assert moved.read_bytes() == before[patches / "ray/speed/set-c.patch"]

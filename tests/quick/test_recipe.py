@@ -6,7 +6,7 @@ import pytest
 import yaml
 from support import run
 
-from feedstock import RECIPE, ROOT, configs, lint, recipe_files
+from feedstock import RECIPE, ROOT, configs, lint, patch_files, patch_pages, recipe_files
 from feedstock.patch_workspace import HEADER, message_of
 from recipe.repackage import RepackageError, patching, staging
 from recipe.repackage.platforms import PLATFORMS
@@ -40,19 +40,34 @@ def test_the_source_variant_renders(platform):
 @pytest.mark.parametrize(
     "patch", patching.series("ray") + patching.series("tensorflow"), ids=lambda p: p.stem
 )
-def test_each_patch_gives_its_reason_and_test_and_is_documented(patch):
+def test_each_patch_gives_its_reason_and_test(patch):
     header = HEADER.fullmatch(message_of(patch))
     file, _, name = header["test"].partition("::")
     assert not name or f"def {name.partition('[')[0]}(" in (ROOT / file).read_text()
     assert (ROOT / file).exists()
     assert f"@pytest.mark.slow\ndef {name}(" not in (ROOT / file).read_text()
     assert header["symptom"] or patch.parent.name != "ray"
-    row = rf"{re.escape(header['subject'])} \|.*\| {header['status']} \|"
-    assert re.search(row, (ROOT / "docs/patches.md").read_text())
+    assert bool(header["optional"]) >= (patch.parent.name == "speed")
+
+
+def test_the_pages_are_as_the_headers_say():
+    for page, text in patch_pages.pages(ROOT).items():
+        assert page.read_text() == text, "Run `python -m feedstock patches docs`."
+
+
+def test_the_series_is_within_its_budget():
+    assert sum(map(patch_files.changed_lines, patching.series("ray"))) <= 1200
+
+
+def test_a_patch_that_the_series_file_forgets_stops_the_build(tmp_path):
+    (tmp_path / "ray/core").mkdir(parents=True)
+    (tmp_path / "ray/core/new.patch").touch()
+    with pytest.raises(RepackageError, match="does not list core/new"):
+        patching.series("ray", tmp_path)
 
 
 def test_patches_only_edit_files_and_git_shows_them_as_text(tmp_path):
-    patches = sorted(RECIPE.glob("patches/*/*"))
+    patches = sorted(RECIPE.glob("patches/**/*.patch"))
     assert not [
         p.name for p in patches if re.search("(?m)^(--- /dev/null|new file)", p.read_text())
     ]

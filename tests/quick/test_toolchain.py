@@ -64,4 +64,6 @@ def test_the_users_mirror_and_proxy_are_asked(tmp_path, monkeypatch, client, fil
         else:
             command = [sys.executable, "-I", BOOTSTRAP, tmp_path / "env", tmp_path / "cache"]
         assert run(*command, "zlib", env=toolchain.mamba_variables(), check=False).returncode
-    assert any(f"/conda-forge/{configs.host_platform()}/" in path for path in asked), asked
+    # A client asks for both at once, and gives up at the first refusal.
+    wanted = rf"/conda-forge/({configs.host_platform()}|noarch)/"
+    assert any(re.search(wanted, path) for path in asked), asked
