@@ -4,8 +4,8 @@
 
 # `python -m feedstock renumber` rewrites these two. The second is a digest of all that
 # goes into the packages, so that changed packages never ship under an old name.
-{% set build_number = 18 %}
-{% set contents = "339b9b1" %}
+{% set build_number = 20 %}
+{% set contents = "a60d600" %}
 
 # The newest TensorFlow that exports every symbol the Metal plug-in imports.
 {% set tensorflow_version = "2.19.1" %}
@@ -335,6 +335,7 @@ outputs:
         - dm-tree
         - gymnasium ==1.2.2
         - lz4
+        - msgpack-numpy
         - ormsgpack >=1.7.0
         - pillow
         - psutil

@@ -11,6 +11,7 @@ PROGRAMS = {
     "ppo-raw-advantages": ("new_stack.train", "PPO", ["envs"], LIMIT),
     "ppo-torques": ("new_stack.train", "PPO", ["torques"]),
     "ppo-lstm": ("new_stack.train", "PPO", ["lstm"]),
+    "ppo-lstm-shared": ("new_stack.train", "PPO", ["lstm", "one encoder"]),
     "ppo-agents": ("new_stack.train", "PPO", ["team"]),
     "ppo-remote": ("new_stack.train", "PPO", ["remote"], {"seeded": True}),
     "appo": ("new_stack.train_in_step", "APPO", FRAGMENT, LIMIT),
@@ -35,8 +36,16 @@ PROGRAMS = {
     "evaluation-sac": ("workflows.evaluation", "SAC"),
     "resume-ppo": ("workflows.resume", "new", "PPO", {"use_kl_loss": False}, {}),
     "resume-ppo-changed": ("workflows.resume", "new", "PPO", {}, {"kl_coeff": 0.9}),
+    "resume-ppo-other-rate": (
+        "workflows.resume",
+        "new",
+        "PPO",
+        {"use_kl_loss": False},
+        {"lr": 1e-3},
+    ),
     "resume-sac": ("workflows.resume", "new", "SAC", {}, {}),
     "resume-old-ppo": ("workflows.resume", "old", "PPO", {}, {}),
+    "resume-old-ppo-changed": ("workflows.resume", "old", "PPO", {}, {"clip_param": 0.01}),
     "warm-start-learner": ("workflows.warm_start", "SAC", "learner_group"),
     "warm-start-module": ("workflows.warm_start", "DQN", "learner_group/learner/rl_module"),
     "going-back": ("workflows.going_back",),
@@ -49,11 +58,17 @@ PROGRAMS = {
     "filter-remote": ("probes.filtering", ["remote"]),
     "acting-between-iterations": ("probes.acting_between_iterations",),
     "twelve-agents": ("probes.many_agents",),
+    "several-agents": ("probes.copies_of_one_env",),
+    "streams": ("probes.streams",),
+    "settings": ("probes.settings",),
 }
 for prefix, framework in (("old", "torch"), ("tf", "tf2"), ("tf-graph", "tf")):
     for name in ("PPO", "APPO", "IMPALA", "DQN", "SAC", "BC", "MARWIL", "CQL"):
         PROGRAMS[f"{prefix}-{name.lower()}"] = ("old_stack.train", name, framework)
 PROGRAMS |= {
+    "old-appo-limit": ("old_stack.train", "APPO", "torch", [], LIMIT),
+    "old-impala-limit": ("old_stack.train", "IMPALA", "torch", [], LIMIT),
+    "old-dqn-n-step": ("old_stack.train", "DQN", "torch", ["n-step"]),
     "old-ppo-agents": ("old_stack.train", "PPO", "torch", ["team"]),
     "old-ppo-lstm": ("old_stack.train", "PPO", "torch", ["lstm", "filter"], LIMIT),
     "old-ppo-remote": ("old_stack.train", "PPO", "torch", ["remote"], {"seeded": True}),

@@ -51,7 +51,8 @@ def config(name, *options, **env_config):
     if name == "DreamerV3":
         found.training(model_size="nano", batch_size_B=2, batch_length_T=8, horizon_H=2)
         return found.env_runners(rollout_fragment_length=16).training(training_ratio=16)
-    found.rl_module(model_config=MODEL | (LSTM if "lstm" in options else {}))
+    model = MODEL | ({"vf_share_layers": True} if "one encoder" in options else {})
+    found.rl_module(model_config=model | (LSTM if "lstm" in options else {}))
     found.learners(num_learners=0).training(train_batch_size_per_learner=16)
     if name == "PPO":
         found.training(train_batch_size_per_learner=64, minibatch_size=32, num_epochs=2, lr=0.01)

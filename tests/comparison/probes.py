@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections import OrderedDict
+from pathlib import Path
 
 import new_stack
 import numpy as np
@@ -11,6 +12,8 @@ import worlds
 from facts import running
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.env.multi_agent_env import make_multi_agent
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.evaluation.postprocessing import discount_cumsum
 from ray.rllib.models.preprocessors import get_preprocessor
 from ray.rllib.utils.spaces.space_utils import normalize_action, unsquash_action
@@ -70,6 +73,42 @@ def many_agents(facts):
         worlds.take()
         algorithm.env_runner.sample(num_timesteps=5)
         facts.numbers("actions", worlds.take())
+
+
+def copies_of_one_env(facts):
+    for name, limit in (("limit", 2), ("true-ends", None)):
+        env = make_multi_agent(worlds.Slope)({"num_agents": 2, "limit": limit, "seeded": True})
+        starts, _ = env.reset(seed=3)
+        acting = list(starts)
+        while acting:
+            _, _, terminated, truncated, _ = env.step(dict.fromkeys(acting, 0))
+            acting = [agent for agent in acting if not (terminated[agent] or truncated[agent])]
+        facts[name] = [terminated["__all__"], truncated["__all__"]]
+    facts.numbers("first-start", starts[0])
+    facts.numbers("starts", starts)
+
+
+def streams(facts):
+    config = new_stack.config("PPO", "envs", seeded=True)
+    for index, name in ((1, "first-runner"), (2, "second-runner")):
+        runner = SingleAgentEnvRunner(config=config, worker_index=index)
+        facts.numbers(name, [it.get_observations(0) for it in runner.sample(num_timesteps=3)])
+    facts["indexes"] = [env.unwrapped.index for env in runner.env.unwrapped.envs]
+    runner = SingleAgentEnvRunner(config=config, worker_index=1)
+    for name in ("first-episode", "whole-episodes"):
+        facts.numbers(name, runner.sample(num_episodes=1)[0].get_observations(0))
+
+
+def settings(facts):
+    config = new_stack.config("SAC").training(store_buffer_in_checkpoints=True)
+    with running(config.training(q_model_config={"fcnet_hiddens": [3]})) as first:
+        first.train()
+        facts["steps"] = len(first.local_replay_buffer)
+        critic = first.learner_group._learner.module["default_policy"].qf_encoder
+        facts["critic-size"] = sum(weights.numel() for weights in critic.parameters())
+        with running(config) as second:
+            second.restore_from_path(first.save_to_path(Path.home() / "settings"))
+            facts["stored-steps"] = len(second.local_replay_buffer)
 
 
 def importing_rllib(facts):

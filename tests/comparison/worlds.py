@@ -18,6 +18,7 @@ class Slope(gym.Env):
             self.action_space = Box(-1, 1, (2,))
         self.limit, self.seeded = config.get("limit"), config.get("seeded")
         self.stream = [getattr(config, "worker_index", 0), stream]
+        self.index = getattr(config, "vector_index", 0)
         self.rewind()
 
     def rewind(self):

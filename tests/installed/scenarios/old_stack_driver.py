@@ -142,6 +142,10 @@ def recording(case, joined):
 
 def train(algorithm):
     algorithm.train()
+    wait_for_the_learner(algorithm)
+
+
+def wait_for_the_learner(algorithm):
     thread = getattr(algorithm, "_learner_thread", None)
     if thread and thread.ident:
         queues = [thread.inqueue, getattr(thread, "ready_tower_stacks", thread.inqueue)]

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import released_torch
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from scenarios.new_stack_driver import learner_of
 from small_runs import on_runners, small_ppo
 from training import built
@@ -110,3 +111,11 @@ def test_the_old_api_stack_restores_from_a_path(tmp_path):
         second.restore_from_path(tmp_path)
         np.testing.assert_equal(second.get_weights(), first.get_weights())
         assert second.iteration == 1
+
+
+def test_metrics_of_numbered_agents_come_back():
+    first, second = MetricsLogger(), MetricsLogger()
+    for key, value in ((("steps", 0), 3), (("returns", "0"), 4)):
+        first.log_value(key, value, reduce="sum")
+    second.set_state(first.get_state())
+    assert second.peek() == {"steps": {0: 3}, "returns": {"0": 4}}

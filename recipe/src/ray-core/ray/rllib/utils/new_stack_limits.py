@@ -43,6 +43,12 @@ def validate(config: Any, algorithm_class: type | None = None) -> None:
         )
     if name in ("DQN", "SAC", "TQC") and not config.in_evaluation:
         _validate_replay(name, config)
+    if name == "CQL" and config.n_step != 1 and config.input_read_episodes:
+        config._value_error("CQL would discount several steps as if they were one. Set n_step=1.")
+    if name in ("APPO", "IMPALA") and config.shuffle_batch_per_epoch and config.num_epochs > 1:
+        config._value_error(
+            f"{name} learns from steps in their order. Set shuffle_batch_per_epoch=False."
+        )
     own_reader = config.prelearner_class or config.offline_data_class
     reads_steps = config.is_offline and not (config.input_read_episodes or config.in_evaluation)
     if name in _OFFLINE and len(config.policies) > 1 and reads_steps and not own_reader:

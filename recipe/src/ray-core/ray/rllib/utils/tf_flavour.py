@@ -8,9 +8,8 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-import tree
 from gymnasium import spaces
-from ray.rllib.utils import flavour, own_code
+from ray.rllib.utils import flavour, ignored_settings, own_code
 from ray.rllib.utils.error import UnsupportedSpaceException
 from ray.rllib.utils.spaces.simplex import Simplex
 
@@ -18,50 +17,6 @@ logger = logging.getLogger(__name__)
 _restoring = contextvars.ContextVar("restoring", default=False)
 
 _TORCH_ONLY_CONFIGS = ("DreamerV3Config", "IQLConfig", "TQCConfig")
-
-_MODEL = "training(model={...})"
-_WRAPPER = "a gymnasium wrapper around the environment"
-_POLICY = "a custom Policy class"
-_OPTIMIZATION = "training(optimization_config={...})"
-_INPUT = "offline_data(input_=..., input_config={...})"
-
-# Settings that only the new API stack reads, each with its counterpart, if any.
-_NEW_STACK_SETTINGS = {
-    "_model_config": _MODEL,
-    "_rl_module_spec": 'training(model={"custom_model": ...})',
-    "algorithm_config_overrides_per_module": "multi_agent(policies={...})",
-    "num_learners": "resources(num_gpus=...)",
-    "num_gpus_per_learner": "resources(num_gpus=...)",
-    "num_cpus_per_learner": "resources(num_cpus_for_main_process=...)",
-    "custom_resources_per_learner": "resources(custom_resources_for_main_process=...)",
-    "local_gpu_idx": "the variable CUDA_VISIBLE_DEVICES",
-    "num_aggregator_actors_per_learner": None,
-    "max_requests_in_flight_per_aggregator_actor": None,
-    "max_requests_in_flight_per_learner": None,
-    "never_skip_update": None,
-    "_learner_class": _POLICY,
-    "_learner_connector": _POLICY,
-    "add_default_connectors_to_learner_pipeline": _POLICY,
-    "learner_config_dict": _POLICY,
-    "_env_to_module_connector": _WRAPPER,
-    "_module_to_env_connector": _WRAPPER,
-    "_train_batch_size_per_learner": "training(train_batch_size=...)",
-    "grad_clip_by": "training(grad_clip=...) alone",
-    "actor_lr": _OPTIMIZATION,
-    "critic_lr": _OPTIMIZATION,
-    "alpha_lr": _OPTIMIZATION,
-    "burn_in_len": 'training(replay_buffer_config={"replay_burn_in": ...})',
-    "circular_buffer_num_batches": "training(minibatch_buffer_size=...)",
-    "circular_buffer_iterations_per_batch": "training(num_epochs=...)",
-    "input_read_method": _INPUT,
-    "input_read_method_kwargs": _INPUT,
-    "input_read_schema": _INPUT,
-    "input_read_episodes": _INPUT,
-}
-_NEW_STACK_SETTINGS_BY_CONFIG = {
-    "DQNConfig": {"epsilon": "env_runners(exploration_config={...})"},
-    "SACConfig": {"lr": _OPTIMIZATION},
-}
 
 
 def active() -> bool:
@@ -106,30 +61,24 @@ def validate(config: Any) -> None:
     """Refuses what would crash later, or be ignored in silence."""
     if not active():
         return
-    classes = [c for c in type(config).__mro__ if c.__module__.startswith("ray.rllib.")]
-    names = [c.__name__ for c in classes]
+    names = [c.__name__ for c in type(config).__mro__ if own_code.is_rllibs(c)]
     for name in _TORCH_ONLY_CONFIGS:
         if name in names:
             _needs_torch(config, name.removesuffix("Config"))
     if config.enable_rl_module_and_learner or config.enable_env_runner_and_connector_v2:
         _needs_torch(config, "The new API stack")
 
-    settings = dict(_NEW_STACK_SETTINGS)
-    for name in names:
-        settings.update(_NEW_STACK_SETTINGS_BY_CONFIG.get(name, {}))
-    defaults = vars(classes[0]())
-    for setting, counterpart in settings.items():
-        # By their leaves, because msgpack and JSON turn tuples into lists.
-        given, default = getattr(config, setting, None), defaults.get(setting)
-        if setting in defaults and tree.flatten(given) != tree.flatten(default):
-            name = f"`{setting.lstrip('_')}`"
-            if counterpart is None:
-                _needs_torch(config, name)
-            else:
-                config._value_error(
-                    f"{name} has no effect with TensorFlow, which runs on the old API "
-                    f"stack. Use {counterpart} instead, or install ray-rllib-torch."
-                )
+    for setting, counterpart in ignored_settings.changed(
+        config, ignored_settings.NEW_STACK
+    ).items():
+        name = f"`{setting.lstrip('_')}`"
+        if counterpart is None:
+            _needs_torch(config, name)
+        else:
+            config._value_error(
+                f"{name} has no effect with TensorFlow, which runs on the old API "
+                f"stack. Use {counterpart} instead, or install ray-rllib-torch."
+            )
     if own_code.surely_rllibs(config.algo_class):
         validate_algorithm(config, config.algo_class)
     if config.action_space is not None and own_code.surely_rllibs(config.algo_class):

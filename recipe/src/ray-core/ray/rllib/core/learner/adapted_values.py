@@ -29,12 +29,12 @@ _SCHEDULES = (
     "ray.rllib.algorithms.ppo.ppo_learner.PPOLearner.entropy_coeff_schedulers_per_module",
     "ray.rllib.algorithms.impala.impala_learner.IMPALALearner.entropy_coeff_schedulers_per_module",
 )
-_SETTINGS = "settings"
+_SETTINGS, _TRAINED = "settings", "policies_to_train"
 
 
 def get_state(learner: Any) -> dict[str, dict[str, Any]]:
     """Plain numbers, which every checkpoint format can hold."""
-    state = {_SETTINGS: _settings(learner.config, learner)}
+    state = {_SETTINGS: _settings(learner.config, learner), _TRAINED: _listed(learner)}
     for name in _SETTING_OF:
         values = getattr(learner, name, None)
         if isinstance(values, dict):
@@ -43,6 +43,12 @@ def get_state(learner: Any) -> dict[str, dict[str, Any]]:
                 for module_id, value in list(values.items())
             }
     return state
+
+
+def _listed(learner: Any) -> dict[str, Any]:
+    """As it was configured. RLlib itself stores what training has made of it."""
+    given = learner._first_policies_to_train
+    return {} if callable(given) else {"configured": given and sorted(given)}
 
 
 def _settings(config: Any, learner: Any) -> dict[str, Any]:
@@ -71,6 +77,20 @@ def set_state(learner: Any, state: dict[str, dict[str, Any]]) -> None:
                 values[module_id] = value
 
 
+def hold(learner: Any, state: dict[str, Any]) -> None:
+    """Call it once the optimizers are loaded, which brings back their stored learning rates."""
+    learner._waiting_values = dict(state.get(KEY, {}))
+    _set_rates(learner, steps=None)
+
+
+def _set_rates(learner: Any, steps: int | None) -> None:
+    if getattr(learner, "_lr_scheduler_classes", None):  # Those go on from the stored rate.
+        return
+    for optimizer, rate in learner._optimizer_lr_schedules.items():
+        if steps is not None or not rate.use_schedule:
+            learner._set_optimizer_lr(optimizer, rate.update(timestep=steps))
+
+
 def note_stored_settings(learner: Any, path: Any, filesystem: Any) -> None:
     """Commit 0c2abc1 stored the values alone. Its config lies beside them."""
     waiting = learner._waiting_values
@@ -92,8 +112,11 @@ def resume(algorithm: Any) -> None:
     def apply(learner: Any) -> None:
         if learner._waiting_values is None:
             return
-        set_state(learner, learner._waiting_values)
-        learner._waiting_values = None
+        stored, learner._waiting_values = learner._waiting_values, None
+        set_state(learner, stored)
+        _set_rates(learner, steps)
+        if stored.get(_TRAINED, _listed(learner)) != _listed(learner):
+            learner.config.multi_agent(policies_to_train=learner._first_policies_to_train)
         for name in {path.rpartition(".")[2] for path in _SCHEDULES}:
             for schedule in getattr(learner, name, {}).values():
                 schedule.update(timestep=steps)
