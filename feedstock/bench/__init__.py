@@ -20,7 +20,7 @@ from ..process import Log
 from . import chart
 from .contenders import Contenders
 from .figures import Figure, as_table, compare, per_further_runner
-from .measures import MEASURES, RUNS, WARMED_UP
+from .measures import MEASURES, RUNS, SETTLED, WARMED_UP
 
 __all__ = ["Figure", "as_table", "compare", "run"]
 
@@ -71,7 +71,8 @@ def measure_all(
         with results.attempt("Measuring", name):
             if name in WARMED_UP:
                 compare(name, contenders, runs=1)
-            figures = compare(name, contenders, runs or RUNS.get(name, 1))
+            count = runs or (None if name in SETTLED else RUNS.get(name, 1))
+            figures = compare(name, contenders, count)
             results.figures += figures + per_further_runner(figures)
 
 
@@ -100,6 +101,9 @@ def run(
     if chart_file and "env-runners" in names and "env-runners" not in results.failures:
         chart_file.write_text(chart.draw(results.figures))
         print(f"Drew {chart_file}")
+    if chart_file and "learning" in names and "learning" not in results.failures:
+        chart_file.with_name("learning.svg").write_text(chart.draw_learning(results.figures))
+        print(f"Drew {chart_file.with_name('learning.svg')}")
     if results.failures:
         failed = "\n".join(f"{name}: {why}" for name, why in results.failures.items())
         raise FeedstockError(f"Some measures have no figures. Run them again by name.\n{failed}")

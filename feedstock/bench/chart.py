@@ -1,4 +1,4 @@
-"""Draws memory against env runners, as SVG."""
+"""Draws the charts, as SVG."""
 
 from __future__ import annotations
 
@@ -24,10 +24,7 @@ def draw(figures: list[Figure]) -> str:
         return round(BOTTOM - (BOTTOM - TOP) * megabytes / top)
 
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" '
-        f'viewBox="0 0 {WIDTH} {HEIGHT}" font-family="sans-serif" font-size="13" role="img">',
-        f"<title>{TITLE}</title>",
-        f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>',
+        *_canvas(TITLE),
         _text(LEFT, 26, f"{TITLE}, in MB", 'font-weight="bold"'),
         _text((LEFT + RIGHT) // 2, BOTTOM + 42, "Env runners", 'text-anchor="middle"'),
     ]
@@ -47,6 +44,44 @@ def draw(figures: list[Figure]) -> str:
         caption = f"{label}: {measured[-1][1]:,.0f}"
         parts.append(_text(RIGHT + 10, points[-1][1] + 4, caption, f'fill="{colour}"'))
     return "\n".join([*parts, "</svg>\n"])
+
+
+def draw_learning(figures: list[Figure]) -> str:
+    """A panel for each algorithm, with the median of the seeds and a band for their range."""
+    title = "Return on CartPole against env steps: median and range of the seeds"
+    curves: dict[str, dict[str, list[Figure]]] = {}
+    for figure in (f for f in figures if f.measure == "learning"):
+        curves.setdefault(figure.metric.split()[0], {}).setdefault(figure.contender, []).append(figure)
+    parts = [*_canvas(title), _text(LEFT, 26, title, 'font-weight="bold"')]
+    width = (WIDTH - LEFT) // len(curves)
+
+    def y(value: float) -> int:
+        return round(BOTTOM - 20 - value)
+
+    for value in range(0, 201, 50):
+        parts.append(f'<path d="M{LEFT} {y(value)}H{WIDTH - 20}" stroke="#ddd"/>')
+        parts.append(_text(LEFT - 8, y(value) + 4, str(value), 'text-anchor="end"'))
+    for panel, (algorithm, sides) in enumerate(curves.items()):
+        left, steps = LEFT + panel * width, int(sides["ours"][-1].metric.split()[-1])
+        parts.append(_text(left, BOTTOM, f"{algorithm}, to {steps:,}", ""))
+        for name, (_, colour) in LINES.items():
+            at = [(left + i * (width - 25) // (len(sides[name]) - 1), f) for i, f in enumerate(sides[name])]
+            band = [f"{x},{y(f.low)}" for x, f in at] + [f"{x},{y(f.high)}" for x, f in at[::-1]]
+            line = " ".join(f"{x},{y(f.median)}" for x, f in at)
+            parts.append(f'<polygon points="{" ".join(band)}" fill="{colour}" opacity="0.15"/>')
+            parts.append(f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>')
+    for place, (label, colour) in enumerate(LINES.values()):
+        parts.append(_text(LEFT + place * width, BOTTOM + 35, label, f'fill="{colour}"'))
+    return "\n".join([*parts, "</svg>\n"])
+
+
+def _canvas(title: str) -> list[str]:
+    return [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" '
+        f'viewBox="0 0 {WIDTH} {HEIGHT}" font-family="sans-serif" font-size="13" role="img">',
+        f"<title>{title}</title>",
+        f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>',
+    ]
 
 
 def _text(x: int, y: int, text: str, style: str) -> str:

@@ -135,7 +135,7 @@ class Contenders:
     ) -> Run:
         path = [self.stock] if stock else []
         path += [prefix / SITE_PACKAGES, stray] if stray else []
-        variables["PYTHONPATH"] = os.pathsep.join(map(str, path))
+        variables["PYTHONPATH"] = os.pathsep.join(map(str, [*path, Path(__file__).parent]))
         command: Command = ["timeout", LONGEST_RUN, sys.executable, RECIPE / "tests/isolated.py"]
         command += ["env", *(f"{name}={value}" for name, value in variables.items())]
         command += [prefix / "bin" / "python", "-P", Path(__file__).with_name(script), *arguments]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import statistics
 from collections import defaultdict
@@ -11,6 +12,9 @@ from dataclasses import dataclass
 from ..report import table
 
 Run = Callable[[], dict[str, float]]
+FEWEST_RUNS, MOST_RUNS = 4, 12
+# Two ratios that are each known to 5% tell a difference of 10%.
+SETTLED = 0.05
 
 
 @dataclass(frozen=True)
@@ -23,25 +27,39 @@ class Figure:
     high: float
     ratio: float | None
     runs: int
+    error: float | None = None
 
 
-def compare(measure: str, contenders: dict[str, Run], runs: int) -> list[Figure]:
+def compare(measure: str, contenders: dict[str, Run], runs: int | None) -> list[Figure]:
+    """With no number of runs, until every ratio is settled."""
     samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for _ in range(runs):
+    for done in range(1, (runs or MOST_RUNS) + 1):
         for contender, run_once in contenders.items():
             for metric, value in run_once().items():
                 samples[metric][contender].append(value)
-    return [figure for metric in samples for figure in _summary(measure, metric, samples[metric])]
+        figures = [it for metric in samples for it in _summary(measure, metric, samples[metric])]
+        if not runs and done >= FEWEST_RUNS and all((f.error or 0) <= SETTLED for f in figures):
+            break
+    return figures
+
+
+def _error(values: list[float], baseline: list[float]) -> float | None:
+    """Twice the standard error of the ratio, as a share of it, from runs side by side."""
+    if len(values) < FEWEST_RUNS or min(*values, *baseline) <= 0:
+        return None
+    logs = [math.log(a / b) for a, b in zip(values, baseline, strict=True)]
+    return 2 * statistics.stdev(logs) / math.sqrt(len(logs))
 
 
 def _summary(measure: str, metric: str, samples: dict[str, list[float]]) -> list[Figure]:
-    baseline = statistics.median(next(iter(samples.values())))
+    first = next(iter(samples.values()))
+    baseline = statistics.median(first)
     figures = []
     for name, values in samples.items():
         median = statistics.median(values)
         ratio = median / baseline if baseline else None
-        spread = min(values), max(values)
-        figures.append(Figure(measure, metric, name, median, *spread, ratio, len(values)))
+        spread, error = (min(values), max(values)), _error(values, first)
+        figures.append(Figure(measure, metric, name, median, *spread, ratio, len(values), error))
     return figures
 
 
@@ -71,6 +89,7 @@ def as_table(figures: list[Figure]) -> str:
     rows = [["measure", "metric", "contender", "median", "spread", "ratio"]]
     for f in figures:
         ratio = "" if f.ratio is None else f"{f.ratio:.2f}x"
+        ratio += f" ±{f.error:.0%} in {f.runs} runs" if f.error else ""
         numbers = [f"{f.median:.5g}", f"{f.low:.5g} to {f.high:.5g}", ratio]
         rows.append([f.measure, f.metric, f.contender, *numbers])
     return table(rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import yaml
 import zstandard
@@ -124,12 +126,51 @@ def small_jobs(c: Contenders) -> dict[str, Run]:
 
 def train_cpu(c: Contenders) -> dict[str, Run]:
     loop = partial(c.workload, c.torch, script="training_loops.py")
+    shared = ("ppo", "ppo-8-envs", "ppo-camera", "sac", "dqn")
     return {
-        "stock": loop("rllib", stock=True),
-        "ours": loop("rllib"),
-        "Stable-Baselines3": loop("baselines", stray=c.stable_baselines),
-        "bare PyTorch": loop("bare"),
+        "Stable-Baselines3": loop("baselines", *shared, "sac-plain", stray=c.stable_baselines),
+        "ours": loop("torch", *shared, "sac-plain"),
+        "stock": loop("torch", *shared, stock=True),  # It has no setting for the plain critic.
     }
+
+
+def networks(c: Contenders) -> dict[str, Run]:
+    names = ("ppo-lstm", "ppo-84", "ppo-84-cheap")
+    loop = partial(c.workload, c.torch, "torch", *names, script="training_loops.py")
+    return {"stock": loop(stock=True), "ours": loop()}
+
+
+def train_cpu_tf(c: Contenders) -> dict[str, Run]:
+    """Stock Ray's DQN and SAC do not run with TensorFlow."""
+    loop = partial(c.workload, c.tf, "tf2", "ppo", "ppo-8-envs", script="training_loops.py")
+    return {"stock": loop(stock=True), "ours": loop()}
+
+
+def replay(c: Contenders) -> dict[str, Run]:
+    def both(library: str, **options: Any) -> Run:
+        fill = partial(c.workload, c.torch, library, script="replay.py", **options)
+        sensors, images = fill("0", "100000", "1000000"), fill("64", "50000")
+        return lambda: sensors() | images()
+
+    return {
+        "Stable-Baselines3": both("baselines", stray=c.stable_baselines),
+        "ours": both("rllib"),
+        "stock": both("rllib", stock=True),
+    }
+
+
+def learning(c: Contenders) -> dict[str, Run]:
+    def with_each_seed(stock: bool) -> Run:
+        seeds, train = itertools.count(1), partial(c.workload, c.torch, script="learning.py")
+
+        def run() -> dict[str, float]:
+            seed = str(next(seeds))
+            runs = [train(name, seed, stock=stock) for name in ("APPO", "IMPALA", "DQN", "PPO")]
+            return {name: value for run in runs for name, value in run().items()}
+
+        return run
+
+    return {"stock": with_each_seed(stock=True), "ours": with_each_seed(stock=False)}
 
 
 def aggregators(c: Contenders) -> dict[str, Run]:
@@ -230,6 +271,10 @@ MEASURES = {
         tuner,
         small_jobs,
         train_cpu,
+        networks,
+        train_cpu_tf,
+        replay,
+        learning,
         aggregators,
         tasks,
         small_board,
@@ -238,6 +283,8 @@ MEASURES = {
     )
 }
 # The others run once: they are about memory and size, which hardly vary, or take minutes.
-RUNS = {"import-torch": 2, "import-tf": 2, "train-cpu": 3, "one-action": 3}
+RUNS = {"import-torch": 2, "import-tf": 2, "learning": 3, "one-action": 3}
+# Repeated until a difference of 10% is settled.
+SETTLED = {"train-cpu", "networks", "train-cpu-tf", "tasks"}
 # Their first run fills caches, and is not counted.
 WARMED_UP = {"build"}

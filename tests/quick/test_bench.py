@@ -1,3 +1,4 @@
+import itertools
 import json
 from xml.etree import ElementTree
 
@@ -17,6 +18,18 @@ def test_runs_are_interleaved_and_summarised():
     assert order == ["stock", "ours"] * 3
     assert (stock.median, stock.low, stock.high, stock.ratio) == (20, 10, 30, 1)
     assert ours.ratio == 0.25
+
+
+def test_runs_go_on_until_a_tenth_is_settled():
+    def runs(*times):
+        values = itertools.cycle(times)
+        contenders = {"stock": lambda: {"s": 1.0}, "ours": lambda: {"s": next(values)}}
+        return bench.compare("tasks", contenders, None)[1]
+
+    assert runs(0.9, 0.91).runs == 4
+    noisy = runs(0.85, 0.97)
+    assert 4 < noisy.runs < 12 and noisy.error <= 0.05
+    assert runs(0.5, 2).error > 0.05
 
 
 def memory(name, runners):

@@ -2,7 +2,9 @@
 
 import cProfile
 import ctypes
+import inspect
 import pstats
+from functools import partial
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -16,7 +18,12 @@ from hypothesis.extra import numpy as arrays
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.utils import shortcuts
-from ray.rllib.utils.metrics.stats.mean import MeanStats
+from ray.rllib.connectors import quick_steps
+from ray.rllib.connectors.common import BatchIndividualItems
+from ray.rllib.utils.metrics import quick_metrics
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
+from ray.rllib.utils.metrics.utils import to_snake_case
+from ray.rllib.utils.torch_utils import update_target_network
 from scenarios.processes import run_python
 from small_runs import small_ppo
 
@@ -35,24 +42,79 @@ def test_sampling_takes_them():
     runner.sample(num_timesteps=5)
     with cProfile.Profile() as profile:
         runner.sample(num_timesteps=50)
-    often = {
-        (file.rpartition("site-packages/")[2], function)
-        for (file, _, function), (calls, *_) in pstats.Stats(profile).stats.items()
-        if calls >= 50
-    }
-    assert ("torch/nn/modules/linear.py", "forward") in often
-    long_ways = {
-        ("ray/rllib/utils/metrics/utils.py", "to_snake_case"),
-        ("torch/distributions/categorical.py", "__init__"),
-        ("torch/nn/modules/module.py", "__setattr__"),
-    }
-    assert not often & long_ways, "every step takes the long way"
+    calls = {place[:2]: count for place, (count, *_) in pstats.Stats(profile).stats.items()}
+
+    def count(function):
+        code = inspect.unwrap(function).__code__
+        return calls.get((code.co_filename, code.co_firstlineno), 0)
+
+    assert count(torch.nn.Linear.forward) >= 50
+    long_ways = (
+        to_snake_case,
+        torch.distributions.Categorical.__init__,
+        torch.nn.Module.__setattr__,
+        BatchIndividualItems.__call__,
+        MetricsLogger._maybe_create_stats_object,
+    )
+    assert not [way for way in long_ways if count(way) >= 50], "every step takes the long way"
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+def test_quick_connectors_give_the_same_episodes(env, monkeypatch):
+    def sample():
+        config = small_ppo(0).environment(env).env_runners(num_envs_per_env_runner=3)
+        runner = SingleAgentEnvRunner(config=config.debugging(seed=1))
+        episodes = runner.sample(num_timesteps=90)
+        columns = [
+            [it.get_observations(), it.get_actions(), it.get_extra_model_outputs("action_logp")]
+            for it in episodes
+        ]
+        return columns, {path for path, _ in tree.flatten_with_path(runner.get_metrics())}
+
+    quick, quick_keys = sample()
+    monkeypatch.setattr(quick_steps, "TIMED_EVERY", 1)
+    monkeypatch.setattr(shortcuts, "sampled", lambda *_: False)
+    general, keys = sample()
+    tree.map_structure(partial(np.testing.assert_array_equal, strict=True), quick, general)
+    assert quick_keys == keys
+
+
+VALUES = st.integers(-9, 9) | st.floats(-9, 9) | st.just(np.nan)
+KINDS = [{}, {"window": 2}, *({"reduce": way} for way in ("mean", "sum", "lifetime_sum", "max"))]
 
 
 @quickly
-@given(nests(st.text("ab") | st.integers() | st.none()))
-def test_flat_key(key):
-    assert shortcuts.flat_key(key) == tuple(tree.flatten(key))
+@given(st.lists(st.lists(st.tuples(st.integers(0, 5), VALUES), max_size=5), max_size=6))
+def test_quick_metrics_give_the_same_numbers(rounds):
+    def run():
+        root, leaf, seen = MetricsLogger(root=True), MetricsLogger(root=False), []
+        for logged in rounds:
+            for kind, value in logged:
+                leaf.log_value(("a", f"kind {kind}"), value, **KINDS[kind])
+                leaf.log_dict({"loss": {"total": torch.tensor(float(value))}}, window=1)
+            root.aggregate([leaf.reduce()], key="runners")
+            seen.append(root.peek())
+        return repr(tree.flatten_with_path([seen, root.reduce(compile=True)]))
+
+    quick = run()
+    with pytest.MonkeyPatch.context() as general:
+        for name in ("existing", "reduced", "merged"):
+            general.setattr(quick_metrics, name, lambda *_: None)
+        assert quick == run()
+
+
+def test_one_step_of_an_lstm():
+    layer = torch.nn.LSTM(5, 7, batch_first=True).eval()
+    inputs, state = torch.randn(3, 1, 5), (torch.randn(1, 3, 7), torch.randn(1, 3, 7))
+    torch.testing.assert_close(shortcuts.lstm(layer, inputs, state), layer(inputs, state))
+
+
+def test_a_target_network_with_buffers_goes_the_general_way():
+    for make in (partial(torch.nn.Linear, 2, 2), partial(torch.nn.BatchNorm1d, 2)):
+        main, target = make(), make()
+        expected = 0.25 * main.weight + 0.75 * target.weight
+        update_target_network(main, target, 0.25)
+        assert torch.equal(target.weight, expected)
 
 
 @quickly
@@ -85,14 +147,6 @@ def test_finite_values_whose_sum_overflows():
 
 
 @quickly
-@given(st.integers(-(2**62), 2**62) | st.floats(allow_nan=False))
-def test_the_mean_of_one_value(value):
-    stats = MeanStats()
-    stats.push(value)
-    np.testing.assert_array_equal(stats.reduce(), np.nanmean([value]), strict=True)
-
-
-@quickly
 @given(
     arrays.arrays(
         "f4", arrays.array_shapes(min_dims=2, max_dims=2), elements=st.floats(-8, 8, width=32)
@@ -114,17 +168,23 @@ def test_train_and_eval_respect_what_a_submodule_overrides():
         def train(self, mode=True):
             return super().train(False)
 
+    class Watched(torch.nn.Module):
+        """As a scripted module, which passes `training` on to its compiled code."""
+
+        def __setattr__(self, name, value):
+            super().__setattr__("told" if name == "training" else name, value)
+
     class Module(TorchRLModule):
         def setup(self):
             self.layers = torch.nn.Sequential(torch.nn.Dropout(), Frozen())
-            self.scripted = torch.jit.script(torch.nn.Dropout(1.0))
+            self.watched = Watched()
             self.register_module("absent", None)
 
     module = Module()
     for mode in (False, True, False):
         assert module.train(mode) is module
         assert [part.training for part in (module, *module.layers)] == [mode, mode, False]
-        assert module.scripted(torch.ones(1)).item() == (not mode)
+        assert module.watched.told is mode
 
 
 def test_returns_are_discounted_without_scipy_signal():

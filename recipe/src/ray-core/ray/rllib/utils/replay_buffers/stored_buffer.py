@@ -9,6 +9,8 @@ from typing import Any
 
 from ray import cloudpickle
 from ray.rllib.utils import numpy_pickles
+from ray.rllib.utils.replay_buffers.compact_buffer import CompactBuffer
+from ray.rllib.utils.replay_buffers.episode_replay_buffer import EpisodeReplayBuffer
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +31,8 @@ def restore(algorithm: Any, state: dict[str, Any]) -> None:
         return
     if KEY in state:
         contents, buffer.rng = numpy_pickles.load(io.BytesIO(state[KEY]))
+        if isinstance(buffer, EpisodeReplayBuffer) and not isinstance(buffer, CompactBuffer):
+            buffer.episodes.clear()  # Its `set_state` would keep those that it has.
         buffer.set_state(contents)
         if hasattr(buffer, "sampled_timesteps_per_module"):  # Its `set_state` would count in lists.
             counts = buffer.sampled_timesteps_per_module
