@@ -4,8 +4,8 @@
 
 # `python -m feedstock renumber` rewrites these two. The second is a digest of all that
 # goes into the packages, so that changed packages never ship under an old name.
-{% set build_number = 20 %}
-{% set contents = "a60d600" %}
+{% set build_number = 21 %}
+{% set contents = "98779fc" %}
 
 # The newest TensorFlow that exports every symbol the Metal plug-in imports.
 {% set tensorflow_version = "2.19.1" %}
@@ -325,10 +325,12 @@ outputs:
   - name: ray-rllib
     files:
       - {{ site_packages }}/rllib_doctor
+      - {{ site_packages }}/rllib_evaluate
     build:
       string: {{ build_string }}
       entry_points:
         - rllib-doctor = rllib_doctor.cli:main
+        - rllib-evaluate = rllib_evaluate.cli:main
     requirements:
       run:
         - {{ pin_subpackage("ray-tune", exact=True) }}
@@ -349,9 +351,10 @@ outputs:
       commands:
         - pip check
         - rllib-doctor --help
+        - rllib-evaluate --help
         - python tests/isolated.py python -m pytest tests/test_rllib.py
     about:
-      summary: RLlib without a deep learning framework, and rllib-doctor
+      summary: RLlib without a deep learning framework, with rllib-doctor and rllib-evaluate
       license: Apache-2.0 AND BSD-3-Clause
       license_file:
         - licenses/Apache-2.0.txt

@@ -8,7 +8,7 @@ from feedstock import toolchain
 from feedstock.process import remove
 
 # Long runs first, so that both workers finish together.
-FIRST = ("test_readme.py", "test_build.py", "test_installed.py")
+FIRST = ("test_readme.py", "test_build.py", "test_compare.py", "test_installed.py")
 
 
 def pytest_addoption(parser):

@@ -51,7 +51,9 @@ def draw_learning(figures: list[Figure]) -> str:
     title = "Return on CartPole against env steps: median and range of the seeds"
     curves: dict[str, dict[str, list[Figure]]] = {}
     for figure in (f for f in figures if f.measure == "learning"):
-        curves.setdefault(figure.metric.split()[0], {}).setdefault(figure.contender, []).append(figure)
+        curves.setdefault(figure.metric.split()[0], {}).setdefault(figure.contender, []).append(
+            figure
+        )
     parts = [*_canvas(title), _text(LEFT, 26, title, 'font-weight="bold"')]
     width = (WIDTH - LEFT) // len(curves)
 
@@ -65,11 +67,16 @@ def draw_learning(figures: list[Figure]) -> str:
         left, steps = LEFT + panel * width, int(sides["ours"][-1].metric.split()[-1])
         parts.append(_text(left, BOTTOM, f"{algorithm}, to {steps:,}", ""))
         for name, (_, colour) in LINES.items():
-            at = [(left + i * (width - 25) // (len(sides[name]) - 1), f) for i, f in enumerate(sides[name])]
+            at = [
+                (left + i * (width - 25) // (len(sides[name]) - 1), f)
+                for i, f in enumerate(sides[name])
+            ]
             band = [f"{x},{y(f.low)}" for x, f in at] + [f"{x},{y(f.high)}" for x, f in at[::-1]]
             line = " ".join(f"{x},{y(f.median)}" for x, f in at)
             parts.append(f'<polygon points="{" ".join(band)}" fill="{colour}" opacity="0.15"/>')
-            parts.append(f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>')
+            parts.append(
+                f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>'
+            )
     for place, (label, colour) in enumerate(LINES.values()):
         parts.append(_text(LEFT + place * width, BOTTOM + 35, label, f'fill="{colour}"'))
     return "\n".join([*parts, "</svg>\n"])

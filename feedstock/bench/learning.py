@@ -22,6 +22,7 @@ def make_config(name: str) -> Any:
         config = ppo.PPOConfig().training(train_batch_size_per_learner=1000, num_epochs=6, lr=3e-4)
     else:
         config = appo.APPOConfig() if name == "APPO" else impala.IMPALAConfig()
+        config.learners(num_learners=0)
         config.training(train_batch_size_per_learner=400, vf_loss_coeff=0.05, lr=1e-3)
     config.environment("CartPole-v1", env_config={"max_episode_steps": 200})
     config.env_runners(num_env_runners=0, num_envs_per_env_runner=8)

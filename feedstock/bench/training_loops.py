@@ -106,10 +106,11 @@ def baselines(name: str) -> Callable[[], object]:
         network.update(features_extractor_class=Eyes, net_arch=[512], activation_fn=torch.nn.ReLU)
     if name in ON_POLICY:
         steps, epochs, minibatch = ON_POLICY[name]
-        kind, work = library.PPO, dict(n_steps=steps // envs, n_epochs=epochs, batch_size=minibatch)
+        kind = library.PPO
+        work = {"n_steps": steps // envs, "n_epochs": epochs, "batch_size": minibatch}
     else:
         steps, batch = OFF_POLICY[name]
-        kind, work = library.SAC, dict(batch_size=batch, learning_starts=WARM_UP, train_freq=1)
+        kind, work = library.SAC, {"batch_size": batch, "learning_starts": WARM_UP, "train_freq": 1}
         if name == "dqn":
             kind, work = library.DQN, dict(work, buffer_size=50_000, target_update_interval=500)
     model = kind(policy, env, policy_kwargs=network, seed=0, **work)

@@ -10,8 +10,9 @@ from feedstock import ROOT, emulation
 # Leaves the file, each step's observation, and the actions that RLlib sent for them.
 TRAIN = """
 import json, pathlib
-import new_stack, numpy as np, ordinary, rllib_export
-from cases import Case
+import numpy as np, rllib_export
+from scenarios import new_stack_driver as new_stack, robots
+from scenarios.case_table import Case
 from exporting import named, shake
 from training import built
 
@@ -20,9 +21,9 @@ with built(new_stack.config(case)) as algorithm:
     algorithm.train()
     shake(algorithm)
     algorithm.save(str(pathlib.Path("checkpoint").resolve()))
-    actions = new_stack.play(algorithm, case)[ordinary.SOLO][1]
+    actions = new_stack.play(algorithm, case)[robots.SOLO][1]
 rllib_export.export("checkpoint", "policy.onnx")
-for step, observation in enumerate(ordinary.observations(case.observation)[:-1]):
+for step, observation in enumerate(robots.observations(case.observation)[:-1]):
     np.savez(f"step{step}.npz", **{k: v[None] for k, v in named("obs", observation).items()})
 pathlib.Path("sent.json").write_text(json.dumps(np.ravel(actions).tolist()))
 """

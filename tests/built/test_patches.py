@@ -49,9 +49,8 @@ def results_of_its_test(patch, tree, setting_of, with_flavour):
 def test_its_test_fails_without_it(patch, tree, setting_of):
     add_sources("ray-core", tree)
     for other in SERIES:
-        # Patches that build on its lines go with it.
         if other != patch:
-            patching.try_patch(tree, other)
+            assert patching.try_patch(tree, other) is None, f"{other.name} builds on it"
     lazy_imports.defer_in(tree / "ray")
     for results, printed in results_of_its_test(patch, tree, setting_of, with_flavour=True):
         if any(result.outcome == "failed" for result in results):

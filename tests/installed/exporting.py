@@ -5,14 +5,21 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
+import onnx
+import rllib_evaluate
 import rllib_export
 import tree
+from acting import assert_same_actions, shake, steer
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
+from rllib_evaluate.exported import session_for
 from scenarios import robots
 from training import built
 
 COMMAND = Path(sys.executable).with_name("rllib-export")
+EARLIER = onnx.helper.make_model(onnx.GraphProto(name="earlier")).SerializeToString()
+NEEDLESS = {"Constant", "Expand", "Identity", "If", "IsInf", "Shape", "Tile"}
+
+__all__ = ["assert_same_actions", "shake"]
 
 
 def named(prefix, nested):
@@ -21,7 +28,7 @@ def named(prefix, nested):
 
 def drive(file, robot):
     """One episode of `robot`, steered by the file as the docs describe it."""
-    session = onnxruntime.InferenceSession(file)
+    session = session_for(file)
     inputs = {tensor.name: tensor for tensor in session.get_inputs()}
     outputs = [tensor.name for tensor in session.get_outputs()]
     seen, parts = map(get_base_struct_from_space, (robot.observation_space, robot.action_space))
@@ -42,35 +49,18 @@ def drive(file, robot):
     return actions
 
 
-def assert_same_actions(found, expected):
-    assert len(found) == len(expected)
-    for one, other in zip(tree.flatten(found), tree.flatten(expected), strict=True):
-        np.testing.assert_allclose(one, other, rtol=1e-4, atol=1e-4)
+def types_inside(file):
+    graph = onnx.shape_inference.infer_shapes(onnx.load(file)).graph
+    inner = {value.type.tensor_type.elem_type for value in graph.value_info}
+    return inner | {tensor.data_type for tensor in graph.initializer}
 
 
-def shake(algorithm):
-    """Fresh weights give nearly the same action for every observation, which would hide faults."""
-    random = np.random.default_rng(0)
-
-    def shaken(array):
-        if np.ndim(array) == 0 or array.dtype.kind != "f":
-            return array
-        scale = 0.05 if array.ndim == 1 else 1 / np.sqrt(max(array.size / min(array.shape), 1))
-        return (array + random.normal(0, scale, array.shape)).astype(array.dtype)
-
-    if not algorithm.config.enable_rl_module_and_learner:
-        algorithm.set_weights(tree.map_structure(shaken, algorithm.get_weights()))
-        algorithm.env_runner_group.sync_weights()
-        return
-    learner = algorithm.learner_group._learner
-    for parameter in (p for module in learner.module.values() for p in module.parameters()):
-        parameter.data = parameter.new_tensor(shaken(parameter.detach().numpy()))
-    learner._weights_seq_no += 1  # An env runner takes only newer weights.
-    if group := algorithm.env_runner_group:
-        group.sync_weights(from_worker_or_learner_group=algorithm.learner_group, timeout_seconds=60)
+def assert_plain(file):
+    assert not NEEDLESS & {node.op_type for node in onnx.load(file).graph.node}
+    assert onnx.TensorProto.UINT8 not in types_inside(file)
 
 
-def exported_like_rllib(stack, case, folder, config=None):
+def exported_like_rllib(stack, case, folder, config=None, plain=True):
     """Train, export each agent's policy, and compare an episode. Returns the last report."""
     with built(config or stack.config(case)) as algorithm:
         stack.train(algorithm)
@@ -83,6 +73,10 @@ def exported_like_rllib(stack, case, folder, config=None):
         assert report.algorithm == case.algorithm
         found = drive(report.file, robots.Robot(case.env_config, agent))
         assert_same_actions(found, played[agent][1])
+        steered = steer(rllib_evaluate.load(report.file), robots.Robot(case.env_config, agent))
+        assert_same_actions(steered, found)
+        if plain:
+            assert_plain(report.file)
     return report
 
 

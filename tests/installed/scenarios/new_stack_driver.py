@@ -1,6 +1,7 @@
 """How test_promise.py drives the PyTorch flavour, on RLlib's new API stack."""
 
 import copy
+import functools
 import tempfile
 from pathlib import Path
 from unittest import mock
@@ -63,15 +64,20 @@ class ReadInTheDriver(OfflineData):
     def __init__(self, config):
         self.config, self.iter_batches_kwargs = config, {}
 
-    def sample(self, num_samples, **_):
-        prelearner = OfflinePreLearner(
+    @functools.cached_property
+    def prelearner(self):
+        return OfflinePreLearner(
             config=self.config,
             spaces=self.spaces["__env__"],
             module_spec=self.module_spec,
             module_state=self.learner_handles[0].module.get_state(),
         )
+
+    def sample(self, num_samples, **_):
+        if module := getattr(self.prelearner, "_module", None):
+            module.set_state(self.learner_handles[0].module.get_state())
         rows = pyarrow.parquet.read_table(self.config.input_).slice(length=num_samples)
-        columns = unflatten_dict(prelearner(rows.to_pydict()))
+        columns = unflatten_dict(self.prelearner(rows.to_pydict()))
         return MultiAgentBatch({m: SampleBatch(c) for m, c in columns.items()}, num_samples)
 
 

@@ -10,8 +10,10 @@ LOCAL = """
 
     def build(config):
         config.environment("CartPole-v1").env_runners(num_env_runners=0)
-        config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=128)
-        return config.training(train_batch_size=128).build_algo()
+        if config.enable_rl_module_and_learner:
+            config.learners(num_learners=0)
+        config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=200)
+        return config.training(train_batch_size=200).build_algo()
 """
 
 
@@ -35,6 +37,8 @@ def test_a_local_run_is_one_process():
     "use",
     [
         "ray.cluster_resources()['CPU'] >= 1 and len(ray.nodes()) == 1",
+        "ray.init(num_cpus=7) and ray.cluster_resources()['CPU'] == 7",
+        pytest.param("ray.get(ray.put(7)) == 7", marks=pytest.mark.slow),
         pytest.param("ray.util.placement_group_table() == {}", marks=pytest.mark.slow),
         pytest.param("ray.available_resources()['CPU'] >= 1", marks=pytest.mark.slow),
         pytest.param(

@@ -25,7 +25,7 @@ def without_shortcuts(tmp_path_factory, patient_ray):
             shutil.copytree(part, folder / "ray" / "rllib")
         else:
             (folder / "ray" / part.name).symlink_to(part)
-    for name in ("keep-idle-threads", "take-shortcuts"):
+    for name in ("replay-from", "keep-waiting-threads", "take-shortcuts"):
         (patch,) = ROOT.glob(f"recipe/patches/ray/*/{name}-*.patch")
         subprocess.run(["patch", "-R", "--force", "-p1", "-d", folder, "-i", patch], check=True)
     (folder / "ray/rllib/utils/shortcuts.py").unlink()

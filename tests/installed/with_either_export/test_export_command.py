@@ -2,13 +2,14 @@
 
 import importlib
 import json
+import os
 import shutil
 import subprocess
 import sys
 
 import onnx
 import pytest
-from exporting import assert_same_actions, command, drive
+from exporting import EARLIER, assert_same_actions, command, drive
 from ray import tune
 from ray.rllib.utils import flavour
 from rllib_export import ExportError, export
@@ -49,6 +50,34 @@ def trained(tmp_path_factory):
 @pytest.fixture
 def checkpoint(trained):
     return trained[0]
+
+
+def test_nothing_but_a_model_is_replaced(checkpoint, tmp_path):
+    script, pipe = tmp_path / "robot.onnx", tmp_path / "pipe"
+    script.write_text("print('mine')")
+    os.mkfifo(pipe)
+    for target, error in [
+        (script, "no ONNX model"),
+        (pipe, "a pipe"),
+        (f"{tmp_path}/a/", "folder"),
+    ]:
+        with pytest.raises(ExportError, match=error):
+            export(checkpoint, target, policy="left")
+    assert script.read_text() == "print('mine')" and pipe.is_fifo()
+    assert len(list(tmp_path.iterdir())) == 2
+    script.write_bytes(EARLIER)
+    assert export(checkpoint.as_uri(), script.as_uri(), policy="left").file == str(script)
+    assert len(script.read_bytes()) > 1000
+
+
+def test_onnxruntime_is_told_not_to_report(tmp_path):
+    seen = "import os; print(os.environ.get('ORT_DISABLE_TELEMETRY'), flush=True); os._exit(0)"
+    (tmp_path / "onnxruntime.py").write_text(seen)
+    (tmp_path / "policy.onnx").touch()
+    for call in ("rllib_evaluate.load('policy.onnx')", "rllib_export.export('a', 'b')"):
+        code = "import os; os.environ.pop('ORT_DISABLE_TELEMETRY', 0)\n"
+        code += f"import rllib_evaluate, rllib_export\ntry: {call}\nfinally: import onnxruntime"
+        assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"1\n"
 
 
 def test_it_writes_one_file_and_reports_it(trained, tmp_path):
@@ -98,10 +127,10 @@ def test_a_damaged_checkpoint_leaves_the_earlier_file(checkpoint, name, damage, 
     (copy / name).unlink()
     if damage != "missing":
         (copy / name).write_bytes(contents[damage])
-    (tmp_path / "policy.onnx").write_text("earlier")
+    (tmp_path / "policy.onnx").write_bytes(EARLIER)
     with pytest.raises(ExportError, match=r"Copy (it|the whole checkpoint) again"):
         export(copy, tmp_path / "policy.onnx", policy="left")
-    assert (tmp_path / "policy.onnx").read_text() == "earlier"
+    assert (tmp_path / "policy.onnx").read_bytes() == EARLIER
     assert len(list(tmp_path.iterdir())) == 2
 
 
@@ -113,7 +142,7 @@ def test_wrong_arguments_say_the_way_out(checkpoint, tmp_path):
         ("x" * 300, file, {}, "A path cannot be used.*too long"),
         (tmp_path, file, {}, "is no checkpoint of an RLlib algorithm"),
         (sys.executable, file, {}, "is no checkpoint of an RLlib algorithm"),
-        (part.parent, file, {}, "only a part of a checkpoint. Export .*run 1"),
+        (part.parent, file, {}, "only a part of a checkpoint. Name .*run 1"),
         (checkpoint, tmp_path, {}, "is a folder"),
         (checkpoint, tmp_path / "new/policy.onnx", {}, "There is no folder"),
         (checkpoint, part, {}, "is part of the checkpoint"),

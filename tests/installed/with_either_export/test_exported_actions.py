@@ -95,7 +95,7 @@ def test_an_old_stack_attention_network(tmp_path):
     config = old_stack_driver.config(case).training(
         model={**old_stack_driver.ATTENTION, **previous}
     )
-    exported_like_rllib(old_stack_driver, case, tmp_path, config)
+    exported_like_rllib(old_stack_driver, case, tmp_path, config, plain=False)
 
 
 @pytest.mark.parametrize(

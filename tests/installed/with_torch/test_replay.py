@@ -7,7 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import tree
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.sac import SACConfig
@@ -69,7 +69,7 @@ def assert_alike(ours, theirs):
     tree.map_structure(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-12), ours, theirs)
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=25)
+@settings(derandomize=True, deadline=None, database=None, max_examples=25, phases=[Phase.generate])
 @given(
     capacity=st.integers(60, 200),
     envs=st.integers(1, 4),

@@ -45,6 +45,7 @@ def test_an_ignored_setting_gets_one_warning_and_a_default_none(caplog):
     for name in algorithm_table("ray-rllib-torch"):
         config = config_for(name).evaluation(evaluation_interval=1)
         config.offline_data(dataset_num_iters_per_learner=1)
+        config.training(**({"lr": None} if name == "CQL" else {}))
         assert warnings_of(config, caplog) == [], name
     (warning,) = warnings_of(config_for("PPO").environment(clip_rewards=True), caplog)
     assert "`clip_rewards`" in warning and "ClipReward" in warning
@@ -78,9 +79,11 @@ def test_the_replay_buffer_comes_back(cell, tmp_path):
         stored = len(second.local_replay_buffer)
         assert stored == len(first.local_replay_buffer) > 60, "the buffer was lost"
         np.testing.assert_equal(drawn(second), drawn(first))
-        second.train()
-        assert len(second.local_replay_buffer) > stored
         second.stop()
+        third = Algorithm.from_checkpoint(str(tmp_path))
+        third.train()
+        assert len(third.local_replay_buffer) > stored
+        third.stop()
 
 
 @pytest.mark.parametrize(

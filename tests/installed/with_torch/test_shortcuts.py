@@ -4,8 +4,8 @@ import cProfile
 import ctypes
 import inspect
 import pstats
-from functools import partial
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,11 +15,11 @@ import tree
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from ray.rllib.connectors import quick_steps
+from ray.rllib.connectors.common import BatchIndividualItems
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.utils import shortcuts
-from ray.rllib.connectors import quick_steps
-from ray.rllib.connectors.common import BatchIndividualItems
 from ray.rllib.utils.metrics import quick_metrics
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.rllib.utils.metrics.utils import to_snake_case

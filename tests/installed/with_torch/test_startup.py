@@ -87,3 +87,27 @@ def test_counts_the_cpus_that_it_may_use():
     if os.cpu_count() == 1:
         pytest.skip("This machine has one CPU, so there is none to take away")
     run_python(ON_ONE_CPU)
+
+
+def test_ray_starts_without_dev_shm():
+    if "RAY_FEEDSTOCK_ISOLATED" not in os.environ:
+        pytest.skip("Hiding /dev/shm needs unprivileged user namespaces.")
+    run_python("""
+        import ctypes, os, pathlib, tempfile
+
+        libc, NEW_MOUNTS, BIND_ALL = ctypes.CDLL(None), 0x20000, 0x5000
+        assert libc.unshare(NEW_MOUNTS) == 0
+        dev = pathlib.Path(tempfile.mkdtemp())
+        for device in ("null", "zero", "random", "urandom"):
+            (dev / device).touch()
+            source = f"/dev/{device}".encode()
+            assert libc.mount(source, bytes(dev / device), None, BIND_ALL, None) == 0
+        (dev / "fd").symlink_to("/proc/self/fd")
+        assert libc.mount(bytes(dev), b"/dev", None, BIND_ALL, None) == 0
+        assert not os.path.exists("/dev/shm")
+
+        import numpy, ray
+
+        ray.init(num_cpus=1, include_dashboard=False)
+        assert ray.get(ray.remote(lambda a: a.sum()).remote(ray.put(numpy.ones(10**6)))) == 10**6
+    """)

@@ -71,7 +71,7 @@ def test_an_unfit_replay_buffer_is_refused_with_one_that_trains():
 
 def test_methods_of_the_old_api_stack_name_their_successors(tmp_path):
     with built(new_stack_driver.config(Case("PPO", "torch"))) as algorithm:
-        with raises(r"get_module\(\).forward_inference"):
+        with raises(r"rllib_evaluate.load.*forward_inference.*skips the connectors"):
             algorithm.compute_single_action([2.0, 3.0, 4.0])
         with raises("save_to_path"):
             algorithm.export_policy_model(str(tmp_path))

@@ -4,11 +4,10 @@ import functools
 import json
 
 import numpy as np
-import onnxruntime
 import own_parts
 import pytest
 import released_torch
-from exporting import assert_same_actions, drive, exported_like_rllib, shake
+from exporting import EARLIER, assert_same_actions, drive, exported_like_rllib, shake
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from ray.rllib.connectors.env_to_module import (
     FlattenObservations,
@@ -17,6 +16,7 @@ from ray.rllib.connectors.env_to_module import (
 )
 from ray.rllib.connectors.env_to_module.frame_stacking import FrameStackingEnvToModule
 from ray.rllib.core.rl_module import RLModuleSpec
+from rllib_evaluate.exported import session_for
 from rllib_export import ExportError, export
 from scenarios import new_stack_driver, robots
 from scenarios.case_table import Case
@@ -148,10 +148,10 @@ def test_a_users_own_module(module, observation, tmp_path):
     ],
 )
 def test_a_module_that_the_file_would_not_match_is_refused(module, error, tmp_path):
-    (tmp_path / "policy.onnx").write_text("earlier")
+    (tmp_path / "policy.onnx").write_bytes(EARLIER)
     with pytest.raises(ExportError, match=error):
         export(saved(with_module(CONTINUOUS, module), tmp_path), tmp_path / "policy.onnx")
-    assert (tmp_path / "policy.onnx").read_text() == "earlier"
+    assert (tmp_path / "policy.onnx").read_bytes() == EARLIER
 
 
 @pytest.mark.parametrize(
@@ -177,9 +177,9 @@ def test_dreamer_is_refused_by_name(tmp_path):
         export(checkpoint, tmp_path / "policy.onnx")
 
 
-def test_a_checkpoint_of_the_first_release(tmp_path):
+def test_a_checkpoint_of_commit_0403953(tmp_path):
     mean, _ = json.loads((released_torch.FOLDER / "sac.json").read_text())["output"]
     report = export(released_torch.FOLDER / "sac", tmp_path / "policy.onnx")
-    session = onnxruntime.InferenceSession(report.file)
+    session = session_for(report.file)
     (action,) = session.run(None, {"obs": np.float32([[0.6, 0.8, -2]])})
     np.testing.assert_allclose(action, [[2 * np.tanh(mean)]], atol=1e-6)

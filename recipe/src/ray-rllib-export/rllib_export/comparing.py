@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 import tree
 from gymnasium.spaces import Box, Discrete, MultiBinary
+from rllib_evaluate.exported import input_types, session_for
 
 from . import spaces
 from .errors import ExportError, explained
@@ -22,6 +22,10 @@ EPISODES, STEPS = 4, 32
 TOLERANCE = 1e-4
 # Wider bounds, such as the largest float, stand for none.
 WIDEST = 1e6
+CANNOT_RUN = (
+    "onnxruntime cannot run the traced model",
+    "It must use operations that ONNX has, and take a batch of any size.",
+)
 
 Typical = dict[str, tuple[Any, Any]]
 
@@ -60,7 +64,9 @@ def _draw(random: Any, space: Any, typical: tuple[Any, Any] | None) -> Any:
     # Mostly ordinary values, and some far enough out to meet a filter's limit.
     numbers = middle + spread * random.choice([0.1, 1, 1, 1, 3, 15]) * random.normal(size=low.shape)
     numbers = np.clip(numbers, low, high)
-    return np.asarray(numbers if space.dtype.kind == "f" else np.round(numbers), space.dtype)
+    # Numbers that a float32 file is given unchanged.
+    numbers = np.float32(numbers) if space.dtype.kind == "f" else np.round(numbers)
+    return np.asarray(numbers, space.dtype)
 
 
 def replay(policy: Policy, episode: Episode) -> list[Step]:
@@ -75,17 +81,10 @@ def compare(policy: Policy, model: onnx.ModelProto, typical: Typical) -> Compari
     episodes = draw_episodes(policy.observation_space, typical, EPISODES, STEPS)
     expected = [replay(policy, episode) for episode in episodes]
     parts = spaces.named("action", spaces.parts(policy.action_space))
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
     largest = 0.0
-    with explained(
-        "onnxruntime cannot run the traced model",
-        "It must use operations that ONNX has, and take a batch of any size.",
-    ):
+    with explained(*CANNOT_RUN):
         onnx.checker.check_model(model)
-        session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"]
-        )
+        session = session_for(model.SerializeToString())
         # All episodes in one batch, and then one alone, as on a robot.
         for batch in (EPISODES, 1):
             played, feed = _play(session, episodes[:batch])
@@ -94,7 +93,7 @@ def compare(policy: Policy, model: onnx.ModelProto, typical: Typical) -> Compari
                 for (name, part), wanted in zip(
                     parts.items(), zip(*sent, strict=True), strict=True
                 ):
-                    largest = max(largest, _difference(name, part, found[name], wanted))
+                    largest = max(largest, difference(name, part, found[name], wanted))
     times = timeit.repeat(lambda: session.run(None, feed), repeat=101, number=1)
     return Comparison(EPISODES * STEPS, largest, statistics.median(times))
 
@@ -109,13 +108,13 @@ def _play(session: Any, episodes: list[Episode]) -> tuple[list[dict[str, Any]], 
         observations, rewards = zip(*steps, strict=True)
         feed = spaces.named("obs", tree.map_structure(lambda *rows: np.stack(rows), *observations))
         feed |= {"state": state, "prev_reward": np.float32(rewards)}
-        feed = {name: feed[name] for name in shapes}
+        feed = {name: feed[name].astype(dtype) for name, dtype in input_types(session).items()}
         played.append(dict(zip(names, session.run(names, feed), strict=True)))
         state = played[-1].get("next_state", state)
     return played, feed
 
 
-def _difference(name: str, space: Any, found: Any, wanted: Any) -> float:
+def difference(name: str, space: Any, found: Any, wanted: Any) -> float:
     wanted = np.reshape(np.float64(wanted), (-1, *space.shape))
     if not np.isfinite(wanted).all():
         raise ExportError(
@@ -128,11 +127,11 @@ def _difference(name: str, space: Any, found: Any, wanted: Any) -> float:
         allowed = TOLERANCE * np.maximum(abs(wanted), np.where(width < WIDEST, width, 1))
     if found.shape != wanted.shape:
         raise ValueError(f"{name} has the shape {found.shape} for a batch of {len(wanted)}")
-    difference = abs(found - wanted)
-    if (wrong := ~(difference <= allowed)).any():
+    distance = abs(found - wanted)
+    if (wrong := ~(distance <= allowed)).any():
         raise ExportError(
             f"The export would send {name} = {found[wrong][0]:g} where RLlib sends "
             f"{wanted[wrong][0]:g}. A model may not draw random numbers when it does not explore, "
             "keep state of its own, or compute outside its framework. Change that, and try again."
         )
-    return float(difference.max())
+    return float(distance.max())

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import importlib
 import json
+import logging
 import os
-import sys
-import tempfile
 from collections.abc import Iterable
-from pathlib import Path
 
+import numpy as np
 import onnx
 import ray
+import tree
+from rllib_evaluate import checkpoints, environments, sources
+from rllib_evaluate.exported import FORMAT_VERSION
 
-from . import checkpoints, comparing, spaces
+from . import comparing, narrowing, real_episodes, simplifying, spaces, target_file
 from .errors import ExportError, explained
 from .graph import Graph
 from .new_stack import NewStackPolicy
@@ -21,7 +22,7 @@ from .old_stack import OldStackPolicy
 from .policy import Policy
 from .report import Report, Tensor
 
-FORMAT_VERSION = 1
+logger = logging.getLogger(__package__)
 
 
 def run(
@@ -30,22 +31,26 @@ def run(
     policy_id: str | None,
     agent: object,
     imports: Iterable[str],
+    float32: bool = False,
+    env: str | None = None,
 ) -> Report:
     with explained("A path cannot be used", "Check it, and who may open it."):
-        folder = checkpoints.find(Path(checkpoint).expanduser().resolve())
-        target = Path(file).expanduser().resolve()
-        _require_writable(target, folder)
-    for module in [imports] if isinstance(imports, str) else imports:
-        _import(module)
+        folder = checkpoints.find(sources.local_path(checkpoint))
+        target = target_file.checked(file, folder)
+    sources.import_all(imports)
     with explained(f"{folder} cannot be opened", checkpoints.DAMAGED):
         policy: Policy = (
             NewStackPolicy(folder, policy_id, agent)
             if checkpoints.is_new_stack(folder)
             else OldStackPolicy(folder, policy_id)
         )
-    model, graph = _translate(policy)
+    _require_finite(policy)
+    model, graph = _translate(policy, float32)
     comparison = comparing.compare(policy, model, graph.typical)
-    _write(model, target)
+    returns = real_episodes.check(folder, policy, agent, model, env) if env else None
+    target_file.write(model, target)
+    for warning in (warnings := environments.lost_statistics(folder)):
+        logger.warning("warning: %s", warning)
     return Report(
         file=str(target),
         checkpoint=str(folder),
@@ -56,21 +61,22 @@ def run(
         steps_compared=comparison.steps,
         largest_difference=comparison.largest_difference,
         seconds_per_action=comparison.seconds_per_action,
+        returns=returns,
+        warnings=warnings,
     )
 
 
-def _import(module: str) -> None:
-    path = Path(module).expanduser()
-    if path.suffix == ".py":
-        if not path.is_file():
-            raise ExportError(f"There is no file {path} to import. Check the path after --import.")
-        sys.path.insert(0, str(path.resolve().parent))
-    with explained(f"Importing {module} failed", "Mend that, and export again."):
-        importlib.import_module(path.stem if path.suffix == ".py" else module)
+def _require_finite(policy: Policy) -> None:
+    """A choice among scores that are all NaN looks like any other choice."""
+    if not all(np.isfinite(array).all() for array in tree.flatten(policy.weights())):
+        raise ExportError(
+            "Some of the policy's weights are not finite, so this training has diverged. Export "
+            "an earlier checkpoint."
+        )
 
 
-def _translate(policy: Policy) -> tuple[onnx.ModelProto, Graph]:
-    graph = Graph()
+def _translate(policy: Policy, float32: bool) -> tuple[onnx.ModelProto, Graph]:
+    graph = Graph(float32)
     observation = spaces.inputs(graph, policy.observation_space)
     # The network is traced on what RLlib's own connectors make of two observations.
     (episode,) = comparing.draw_episodes(policy.observation_space, {}, count=1, steps=2)
@@ -89,31 +95,17 @@ def _translate(policy: Policy) -> tuple[onnx.ModelProto, Graph]:
         "policy": policy.id,
         "ray_version": ray.__version__,
     }
-    return graph.finish(metadata), graph
+    model = graph.finish(metadata)
+    if float32:
+        narrowing.to_float32(model)
+    with explained(*comparing.CANNOT_RUN):
+        simplifying.simplify(model)
+        narrowing.remove_inner_bytes(model)
+        simplifying.simplify(model)
+    return model, graph
 
 
 def _described(tensor: onnx.ValueInfoProto) -> Tensor:
     kind = tensor.type.tensor_type
     dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type).name
     return Tensor(tensor.name, dtype, [d.dim_param or d.dim_value for d in kind.shape.dim])
-
-
-def _require_writable(target: Path, checkpoint: Path) -> None:
-    if target.is_dir():
-        raise ExportError(f"{target} is a folder. Name a file, such as {target / 'policy.onnx'}.")
-    if not target.parent.is_dir():
-        raise ExportError(f"There is no folder {target.parent}. Make it, or name another file.")
-    if target.exists() and checkpoint in target.parents and target.suffix.lower() != ".onnx":
-        raise ExportError(f"{target} is part of the checkpoint. Name another file.")
-
-
-def _write(model: onnx.ModelProto, target: Path) -> None:
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".rllib-export-") as aside:
-            whole = Path(aside, "policy.onnx")
-            whole.write_bytes(model.SerializeToString())
-            whole.replace(target)
-    except OSError as error:
-        raise ExportError(
-            f"{target} cannot be written: {error.strerror}. Name a file in another folder."
-        ) from error

@@ -44,7 +44,8 @@ def numbered(prefix: str, nested: Any) -> list[str]:
 
 
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, float32: bool = False) -> None:
+        self.float32, self._opset = float32, OPSET
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._inputs: dict[str, Value] = {}
@@ -125,13 +126,16 @@ class Graph:
         """Run `network` on `feed`, whose types and shapes become those of its examples."""
         prefix = "network/"
         inner = onnx.compose.add_prefix(network.model, prefix).graph
+        self._opset = next(it.version for it in network.model.opset_import if not it.domain)
         fed = dict(tree.flatten_with_path(feed))
         takes = tree.flatten_with_path(network.takes)
         for name, (path, example) in zip(numbered("input", network.takes), takes, strict=True):
             value = self.reshape(self.cast(fed[path], example.dtype), example.shape[1:])
             self._nodes.append(helper.make_node("Identity", [value.name], [prefix + name]))
         for node in inner.node:
-            node.doc_string = ""  # It may hold the paths of this machine.
+            # They may hold the paths of this machine.
+            for field in {"doc_string", "metadata_props"} & set(node.DESCRIPTOR.fields_by_name):
+                node.ClearField(field)
         self._nodes += inner.node
         self._constants += inner.initializer
         gives = zip(numbered("output", network.gives), tree.flatten(network.gives), strict=True)
@@ -148,7 +152,7 @@ class Graph:
         )
         model = helper.make_model(
             helper.make_graph(self._nodes, "policy", inputs, outputs, self._constants),
-            opset_imports=[helper.make_opsetid("", OPSET)],
+            opset_imports=[helper.make_opsetid("", self._opset)],
             ir_version=IR_VERSION,
             producer_name="rllib-export",
         )

@@ -32,15 +32,19 @@ def one_hot(graph: Graph, value: Value, space: Any, from_start: bool) -> Value:
 
 
 def filtered(graph: Graph, observation: Any, mean_std_filter: Any) -> Any:
-    """What ray.rllib.utils.filter.MeanStdFilter answers, in the same precision."""
+    """What ray.rllib.utils.filter.MeanStdFilter answers, to float32's precision at least."""
 
     def one(value: Value, seen: Any, shape: Any) -> Value:
         if shape is None:
             return value
         _note_typical(graph, value, seen)
-        result = graph.cast(value, np.float64)
+        result = graph.cast(value, FLOAT if graph.float32 else np.promote_types(value.dtype, FLOAT))
         if mean_std_filter.demean:
             result = graph.arithmetic("Sub", result, seen.mean)
+            # A sensor that barely moves around a large value would show the mean's rounding.
+            rounding = seen.mean - np.asarray(seen.mean, result.dtype)
+            if np.any(abs(rounding) > 1e-6 * seen.std):
+                result = graph.arithmetic("Sub", result, rounding)
         if mean_std_filter.destd:
             result = graph.arithmetic("Div", result, seen.std + SMALL_NUMBER)
         if mean_std_filter.clip:

@@ -26,6 +26,9 @@ class Policy(Protocol):
     observation_space: Any
     action_space: Any
 
+    def weights(self) -> Any:
+        """Nested arrays."""
+
     def replay(self, episode: Episode) -> Iterator[Step]:
         """Act through RLlib's own connectors and model, without exploring or learning."""
 

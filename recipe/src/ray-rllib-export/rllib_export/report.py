@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,20 @@ class Tensor:
 
 
 @dataclass(frozen=True)
+class Returns:
+    env: str
+    episodes: int
+    file: float
+    rllib: float
+
+    def __str__(self) -> str:
+        return (
+            f"Mean return in {self.episodes} episodes of {self.env}: "
+            f"{self.file:.6g} with the file, {self.rllib:.6g} with RLlib"
+        )
+
+
+@dataclass(frozen=True)
 class Report:
     file: str
     checkpoint: str
@@ -26,6 +40,8 @@ class Report:
     steps_compared: int
     largest_difference: float
     seconds_per_action: float
+    returns: Returns | None = None
+    warnings: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         return "\n".join(
@@ -38,5 +54,6 @@ class Report:
                 f"Largest difference from RLlib in {self.steps_compared} steps: "
                 f"{self.largest_difference:.2g}",
                 f"Time for one action on this machine: {self.seconds_per_action * 1000:.3f} ms",
+                *([str(self.returns)] if self.returns else []),
             ]
         )

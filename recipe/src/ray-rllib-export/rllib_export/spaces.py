@@ -8,18 +8,12 @@ import numpy as np
 import tree
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space
+from rllib_evaluate.exported import name_of, named
 
 from .errors import ExportError
 from .graph import Graph
 
-
-def _name(prefix: str, path: tuple[Any, ...]) -> str:
-    return ".".join([prefix, *map(str, path)])
-
-
-def named(prefix: str, nested: Any) -> dict[str, Any]:
-    """The leaves of an observation or an action, by names such as obs.arm.0."""
-    return {_name(prefix, path): leaf for path, leaf in tree.flatten_with_path(nested)}
+__all__ = ["described", "inputs", "named", "outputs", "parts"]
 
 
 def parts(space: Any) -> Any:
@@ -36,7 +30,7 @@ def parts(space: Any) -> Any:
 
 def inputs(graph: Graph, space: Any) -> Any:
     return tree.map_structure_with_path(
-        lambda path, part: graph.input(_name("obs", path), part.dtype, part.shape), parts(space)
+        lambda path, part: graph.input(name_of("obs", path), part.dtype, part.shape), parts(space)
     )
 
 
@@ -44,7 +38,7 @@ def outputs(graph: Graph, space: Any, action: Any) -> None:
     leaves = zip(tree.flatten_with_path(parts(space)), tree.flatten(action), strict=True)
     for (path, part), value in leaves:
         value = graph.reshape(graph.cast(value, part.dtype), part.shape)
-        graph.output(_name("action", path), value)
+        graph.output(name_of("action", path), value)
 
 
 def described(space: Any) -> dict[str, Any]:

@@ -3,29 +3,15 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tf2onnx
 import tree
-from ray.rllib.models.modelv2 import ModelV2
-from ray.rllib.utils import tf_export, tf_state
+from ray.rllib.utils import tf_export
 
-from .errors import ExportError
 from .graph import OPSET, Network, numbered
-
-
-def require_every_variable(policy: Any, weights: list[Any]) -> None:
-    """The replay cannot notice this: both sides would use the same random values."""
-    saved = set(map(id, tf_state.variables_for(policy, weights)))
-    if lost := [variable for variable in _variables(policy.model) if id(variable) not in saved]:
-        raise ExportError(
-            f"The checkpoint lacks {len(lost)} of the model's variables. Stock Ray leaves out "
-            "those that share a name, and `register_variables` those that it is not given. Train "
-            "again with these packages, and without that call."
-        )
 
 
 def of_policy(policy: Any, examples: list[dict[str, Any]]) -> Network:
@@ -51,11 +37,3 @@ def of_policy(policy: Any, examples: list[dict[str, Any]]) -> Network:
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # It logs tracebacks, and goes on.
     model, _ = tf2onnx.convert.from_function(function, signature, opset=OPSET)
     return Network(model, takes, gives)
-
-
-def _variables(model: Any) -> Iterator[Any]:
-    for part in vars(model).values():
-        if isinstance(part, tf.Module):
-            yield from (variable for variable in part.variables if variable.trainable)
-        elif isinstance(part, ModelV2):
-            yield from _variables(part)

@@ -2,24 +2,51 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
 import onnx
 import torch
 
 
 @contextlib.contextmanager
-def while_tracing() -> Iterator[None]:
-    with (
-        mock.patch("torch.chunk", _chunk),
-        mock.patch("torch.Tensor.chunk", _chunk),
-        mock.patch("torch.broadcast_tensors", _broadcast),
-        mock.patch("builtins.len", _len),
-    ):
+def replaced(*replacements: tuple[Any, str, Any]) -> Iterator[None]:
+    """Each is a module or a class, the name of an attribute, and its value for the while."""
+    with contextlib.ExitStack() as undoing:
+        for owner, name, value in replacements:
+            if name in vars(owner):
+                undoing.callback(setattr, owner, name, vars(owner)[name])
+            else:
+                undoing.callback(delattr, owner, name)
+            setattr(owner, name, value)
         yield
+
+
+def while_tracing(may_mask: bool = True) -> contextlib.AbstractContextManager[None]:
+    """DQN's dueling head guards against -inf, which only a user's own layers would give it."""
+    unguarded = [(torch, "nan_to_num", lambda tensor, **_: tensor), (torch, "nanmean", torch.mean)]
+    return replaced(
+        (torch, "chunk", _chunk),
+        (torch.Tensor, "chunk", _chunk),
+        (torch, "broadcast_tensors", _broadcast),
+        (builtins, "len", _len),
+        (torch.distributions.Distribution, "_validate_args", False),
+        *([] if may_mask else [*unguarded, (torch.Tensor, "nanmean", torch.Tensor.mean)]),
+    )
+
+
+def lstm(layer: Any, inputs: Any, state: tuple[Any, Any]) -> Any:
+    """One step of torch.nn.LSTM, whose own operation the newer exporter ties to one batch size."""
+    time, outputs, cells = int(layer.batch_first), [], []
+    value = inputs.squeeze(time)
+    for depth, (weights, recurrent, *biases) in enumerate(layer.all_weights):
+        gates = value @ weights.T + state[0][depth] @ recurrent.T + sum(biases)
+        enter, stay, new, leave = gates.split(layer.hidden_size, -1)
+        cells.append(stay.sigmoid() * state[1][depth] + enter.sigmoid() * new.tanh())
+        outputs.append(value := leave.sigmoid() * cells[-1].tanh())
+    return value.unsqueeze(time), (torch.stack(outputs), torch.stack(cells))
 
 
 def _len(sized: Any, plain: Callable[[Any], int] = len) -> Any:

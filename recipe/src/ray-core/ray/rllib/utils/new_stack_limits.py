@@ -131,8 +131,10 @@ def refuse_policy(config: Any) -> None:
         # An AttributeError, as stock Ray raises, because callers probe for the stack by it.
         raise AttributeError(
             "The new API stack has no Policy, which get_policy(), compute_single_action(), "
-            "compute_actions() and export_policy_model() need. To act, call "
-            "`algorithm.get_module().forward_inference({'obs': batch_of_observations})`. "
-            "To save that model alone, call `algorithm.get_module().save_to_path(folder)`. "
+            "compute_actions() and export_policy_model() need. To act, save a checkpoint and "
+            "call `rllib_evaluate.load(checkpoint).act(observation)`. The bare model, "
+            "`algorithm.get_module().forward_inference`, skips the connectors, and so any filter "
+            "and the scaling of actions. To save that model alone, call "
+            "`algorithm.get_module().save_to_path(folder)`. "
             "For a file that acts without Ray, run `rllib-export` on a checkpoint."
         )

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 import tree
-
 from ray.rllib.utils import own_code
 
 

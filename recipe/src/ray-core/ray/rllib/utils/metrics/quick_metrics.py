@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import tree
-
 from ray.rllib.utils.metrics.stats import EmaStats, LifetimeSumStats, MeanStats, SumStats
 
 NUMBERS = (int, float, np.float64, np.int64)
@@ -81,10 +80,10 @@ def reduced(stats: Any) -> Any:
     if type(value) not in NUMBERS:
         if kind is SumStats or getattr(value, "shape", None) != () or not hasattr(value, "detach"):
             return None
-        value = value.detach().float().item()
+        value = value.detach().float().item() + 0.0  # As a mean, which has no negative zero.
     elif kind is MeanStats and value == value:
-        value = np.float64(value)
-    stats.values = deque((), stats._window) if stats._window else []
+        value = np.float64(value + 0.0)
+    stats.values = deque(maxlen=stats._window) if stats._window else []
     if kind is SumStats and stats.track_throughput:
         stats._last_throughput_measure_time = perf_counter()
     return _blank(stats, values=[value])

@@ -11,7 +11,6 @@ from collections import deque
 from typing import Any
 
 import numpy as np
-
 from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils import force_list, shortcuts
@@ -162,7 +161,9 @@ class CompactBuffer(General):
         before = len(self._stored)
         for chunk in chunks:
             if chunk.id_ in lengths:
-                self._store(chunk, (self._max_priority if weight is None else weight) ** self._alpha)
+                self._store(
+                    chunk, (self._max_priority if weight is None else weight) ** self._alpha
+                )
         counts = _at_all_levels(
             num_episodes_added=len(self._stored) - before,
             num_steps_added=sum(lengths.values()),
@@ -243,7 +244,8 @@ class CompactBuffer(General):
     def _general_copy(self) -> General:
         twin = CompactBuffer.__new__(CompactBuffer)
         for name in {*EpisodeReplayBuffer.__slots__, *vars(self)} - vars(CompactBuffer).keys():
-            setattr(twin, name, getattr(self, name))
+            if hasattr(self, name):  # One of the slots is never filled.
+                setattr(twin, name, getattr(self, name))
         return twin._become_general()
 
     def __reduce__(self) -> Any:

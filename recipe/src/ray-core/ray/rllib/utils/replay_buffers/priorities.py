@@ -6,7 +6,6 @@ from array import array
 from typing import Any
 
 import numpy as np
-
 from ray.rllib.execution.segment_tree import MinSegmentTree, SumSegmentTree
 
 BLOCK = 64

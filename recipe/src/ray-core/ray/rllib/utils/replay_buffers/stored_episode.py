@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import tree
-
 from ray.rllib.utils import shortcuts
 
 
