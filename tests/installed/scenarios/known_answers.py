@@ -67,6 +67,8 @@ def config_for(cell):
         config.multi_agent(policies=["0", "1"], policy_mapping_fn=lambda i, *_, **__: str(i))
     if name == "PPO":
         config.training(train_batch_size=96, minibatch_size=48, num_epochs=5, lambda_=0.9)
+        # RLlib's default gives no gradient to a value that is more than 3.2 off.
+        config.training(vf_clip_param=100)
     if name in ("APPO", "IMPALA"):
         config.training(train_batch_size=24, entropy_coeff=0.0, vf_loss_coeff=1.0)
         config.reporting(min_sample_timesteps_per_iteration=240)
@@ -115,8 +117,9 @@ def _for_new_stack(cell, config):
     config.learners(num_learners=0, num_gpus_per_learner=int("gpu" in options))
     config.learners(num_aggregator_actors_per_learner=int("aggregator" in options))
     if name == "IQL":
-        config.training(actor_lr=RATE, critic_lr=RATE, value_lr=RATE, tau=0.3, beta=1.0)
+        config.training(actor_lr=RATE, critic_lr=RATE, value_lr=RATE, tau=0.3, beta=10.0)
         config.training(target_network_update_freq=0, expectile=0.9)
+        config.experimental(_validate_config=False)  # It inherits MARWIL's limit of 1 on beta.
     elif name in CONTINUOUS:
         config.training(lr=None, actor_lr=RATE, critic_lr=RATE, alpha_lr=0.0)
     else:
@@ -162,7 +165,9 @@ def _for_old_stack(cell, config):
     if name in ("SAC", "CQL"):
         rates = {"actor_learning_rate": RATE, "critic_learning_rate": RATE}
         config.training(optimization_config=rates | {"entropy_learning_rate": 0.0})
-        config.training(policy_model_config=_model(cell), q_model_config=_model(cell))
+        # So few of their default ReLUs would not fit the reward's curve.
+        smooth = _model(cell) | {"fcnet_activation": "tanh"}
+        config.training(policy_model_config=smooth, q_model_config=smooth)
     else:
         config.training(lr=RATE)
     if name in ("APPO", "IMPALA"):
@@ -172,6 +177,8 @@ def _for_old_stack(cell, config):
         kind = "MultiAgent" + ("" if "uniform" in cell.options else "Prioritized") + "ReplayBuffer"
         buffer = {"type": kind, "capacity": 500, "prioritized_replay_eps": 1e-6}
         config.training(replay_buffer_config=buffer, train_batch_size=24)
+    if "no-gae" in cell.options:
+        config.training(use_gae=False).env_runners(batch_mode="complete_episodes")
     if name == "DQN":
         config.training(hiddens=[16])
         config.env_runners(exploration_config={"initial_epsilon": 0.5, "final_epsilon": 0.5})
@@ -189,6 +196,7 @@ def _for_old_stack(cell, config):
 
 def _answers_of_module(cell, module, path):
     device = next(module.parameters()).device
+    assert (device.type != "cpu") == ("gpu" in cell.options)
     batch = {"obs": torch.from_numpy(SEEN[[step.seen for step in path]]).to(device)}
     if cell.lstm:
         state = tree.map_structure(

@@ -47,9 +47,16 @@ class Relay(MultiAgentEnv):
     def step(self, actions):
         ((agent, action),) = actions.items()
         seen, reward, _, cut, _ = self.slider.step(action)
+        reward *= self.slider.time > 1  # RLlib drops what comes before an agent's first action.
         following = "ab" if cut else "b" if agent == "a" else "a"
         ended = dict.fromkeys([*following, "__all__"], cut)
-        return dict.fromkeys(following, seen), {following[0]: reward}, ended, {"__all__": False}, {}
+        return (
+            dict.fromkeys(following, seen),
+            dict.fromkeys(following, reward),
+            ended,
+            {"__all__": False},
+            {},
+        )
 
 
 gym.register("Slider-v0", lambda **config: Slider(config))

@@ -67,6 +67,11 @@ def test_naming_an_algorithm_to_tune_raises_no_alarm():
     assert "WARN" not in run_python("import ray.tune.registry as r; r.get_trainable_cls('PPO')")
 
 
+def test_a_name_with_a_dotted_module():
+    with built(small_ppo(0).environment("scenarios.scored_worlds:Slider-v0")) as algorithm:
+        assert algorithm.train()["env_runners"]["episode_len_mean"] == 5
+
+
 class Zoo:
     """As much of a PettingZoo environment as the wrappers use."""
 

@@ -62,3 +62,9 @@ IN_CI = """
 )
 def test_it_learns_the_answer(cell):
     known_answers.check(cell)
+
+
+@pytest.mark.usefixtures("patient_ray")
+def test_a_time_limit_without_gae():
+    mode = "torch" if flavour.selected() == "torch" else "tf"
+    known_answers.check(Cell(mode, "PPO", "time-limit", ("no-gae",)))

@@ -150,7 +150,7 @@ def test_two_seeded_runs_give_the_same_weights():
     cases += [case._replace(team=True) for case in cases if case.algorithm in ("PPO", "DQN", "SAC")]
     code = f"""
         import hashlib, numpy as np, tree
-        from scenarios import new_stack_driver as new_stack
+        from scenarios import new_stack_driver
         from scenarios.case_table import Case
         from training import built
 

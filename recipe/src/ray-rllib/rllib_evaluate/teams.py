@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -67,16 +68,13 @@ def mapping_of(checkpoint: Path, policy: str | None = None) -> Callable[..., Any
     return mapping if callable(mapping) else lambda *_, **__: None
 
 
-def policy_of(mapping: Callable[..., Any], agent: Any) -> str | None:
-    from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
-
-    episode = MultiAgentEpisode()
-    episode.episode_id = 0  # As on the old API stack.
+def policy_of(mapping: Callable[..., Any], agent: Any) -> Any:
+    episode = types.SimpleNamespace(id_="0", episode_id=0)  # Its names on the two API stacks.
     with explained("The policy_mapping_fn failed", "Choose one policy with --policy."):
         try:
-            return mapping(agent, episode)  # type: ignore[no-any-return]
+            return mapping(agent, episode)
         except TypeError:
-            return mapping(agent, episode, worker=None)  # type: ignore[no-any-return]
+            return mapping(agent, episode, worker=None)
 
 
 def _together(checkpoint: Path, policy: str | None, env: Any) -> Team | None:

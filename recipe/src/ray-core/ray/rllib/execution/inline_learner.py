@@ -9,6 +9,11 @@ from ray.rllib.execution.learner_thread import LearnerThread
 from ray.rllib.utils.annotations import OldAPIStack
 
 
+def shares_its_model(config: Any) -> bool:
+    """Whether sampling and training would use one model, which keeps its last output."""
+    return config.framework_str != "tf" and config.num_env_runners == 0 and config.num_gpus <= 1
+
+
 @OldAPIStack
 class InlineLearner(LearnerThread):
     """A LearnerThread without the thread: whoever hands it a batch trains on it."""
