@@ -3,10 +3,13 @@
 python run_exported_policy.py [policy.onnx]
 """
 
+import os
 import runpy
 import sys
 import zipfile
 from pathlib import Path
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # PyPI's build would report to its maker.
 
 import numpy as np
 import onnxruntime

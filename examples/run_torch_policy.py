@@ -1,4 +1,4 @@
-"""Run a CartPole policy that torch.export saved, as the first release's small_board.py did.
+"""Run a CartPole policy that torch.export saved, as commit 0403953's small_board.py did.
 
 python run_torch_policy.py [policy.pt2]
 """

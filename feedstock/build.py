@@ -10,6 +10,7 @@ from . import (
     ROOT,
     audit,
     channel,
+    gpu_builds,
     install,
     numbering,
     recipe_files,
@@ -85,7 +86,9 @@ def _build(
 
     if testing:
         log.step("Testing")
-        tester = Tester(Installer(config, builder.channel, log), packages, work)
+        # On a Jetson, the solver would take a CUDA build for servers.
+        installer = Installer(config, builder.channel, log, cuda=not gpu_builds.this_jetson())
+        tester = Tester(installer, packages, work)
         outcomes = tester.test_flavour(into.package) if into else tester.test_all()
     else:
         outcomes = {package.name: not_tested("--no-test") for package in packages}
@@ -101,7 +104,8 @@ def _build(
     channel.publish(archives, target, config.platform)
     if into:
         log.step(f"Installing {into.package} in {into.prefix}")
-        install.install(into, packages, config, log)
+        if no_gpu := install.install(into, packages, config, log):
+            log.note(f"  warning: this environment trains on the CPU, because {no_gpu}.")
         if testing:
             log.step("Checking the new environment with rllib-doctor")
             install.check(into, log)

@@ -44,6 +44,8 @@ class Installer:
     log: Log
     # Whether to write .pyc files, which only a lasting environment repays.
     compile: bool = False
+    # Whether the solver may see this machine's NVIDIA GPU.
+    cuda: bool = True
 
     def create(self, prefix: Path, specs: Sequence[str]) -> None:
         self._micromamba("create", prefix, specs)
@@ -88,21 +90,26 @@ class Installer:
         before = set(site_packages.glob("*.dist-info"))
         python = toolchain.environment("python", [f"python={self.config.python}"]) / "bin/python"
         if missing:
-            uv = toolchain.environment("uv", toolchain.UV) / "bin" / "uv"
-            command: Command = [uv, "pip", "install"]
-            command += ["--python", python, "--target", site_packages, "--only-binary=:all:"]
-            command += ["--python-platform", PLATFORMS[self.config.platform].uv_target]
-            command += [PYPI_VERSIONS.get(name_of(s), pypi_requirement(s)) for s in missing]
-            try:
-                self.log.run("Installing wheels from PyPI", command, env=_uv_variables())
-            except CommandFailed as error:
-                raise MissingDependencies(str(error), missing) from None
+            self.add_wheels(site_packages, missing)
         # An emulator would take minutes over this. Some packages ship files for other
         # Pythons, which do not compile and are never imported.
         compile_all: Command = [python, "-m", "compileall", "-qq", "-j0", "-x", "/tests?/"]
         subprocess.run([*compile_all, site_packages.parent], capture_output=True, check=False)
         added = set(site_packages.glob("*.dist-info")) - before
         return sorted(path.name.removesuffix(".dist-info") for path in added)
+
+    def add_wheels(self, folder: Path, specs: list[str]) -> None:
+        """PyPI's, for these conda specs and this platform."""
+        python = toolchain.environment("python", [f"python={self.config.python}"]) / "bin/python"
+        uv = toolchain.environment("uv", toolchain.UV) / "bin" / "uv"
+        command: Command = [uv, "pip", "install"]
+        command += ["--python", python, "--target", folder, "--only-binary=:all:"]
+        command += ["--python-platform", PLATFORMS[self.config.platform].uv_target]
+        command += [PYPI_VERSIONS.get(name_of(s), pypi_requirement(s)) for s in specs]
+        try:
+            self.log.run("Installing wheels from PyPI", command, env=_uv_variables())
+        except CommandFailed as error:
+            raise MissingDependencies(str(error), specs) from None
 
     def _micromamba(self, verb: str, prefix: Path, arguments: Sequence[str], **more: str) -> None:
         command: Command = [toolchain.tool("micromamba"), verb, "--yes"]
@@ -111,6 +118,7 @@ class Installer:
         command += [*toolchain.CONDA_FORGE, "--strict-channel-priority"]
         command += ["--repodata-ttl", INDEX_TTL, *([] if self.compile else ["--no-pyc"])]
         variables = {**_variables(self.config.platform), **more}
+        variables |= {} if self.cuda else {"CONDA_OVERRIDE_CUDA": ""}
         self.log.run("Installing", [*command, *arguments], variables, retry_offline=True)
 
 

@@ -1,6 +1,6 @@
 """fetch_micromamba.py PREFIX CACHE SPEC: install micromamba where there is no conda at all.
 
-Runs in a virtual environment that has py-rattler and PyYAML.
+It needs py-rattler and PyYAML.
 """
 
 from __future__ import annotations

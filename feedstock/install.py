@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import shlex
 import sys
+from dataclasses import replace
 
 import yaml
 
-from . import RECIPE, channel
+from . import RECIPE, channel, gpu_builds
 from .configs import Config
 from .environments import Installer
 from .install_target import Target, installed
@@ -17,7 +18,8 @@ from .process import Command, Log
 ROOM_TO_INSTALL = 3 << 30
 
 
-def install(target: Target, packages: list[Package], config: Config, log: Log) -> None:
+def install(target: Target, packages: list[Package], config: Config, log: Log) -> str | None:
+    """Return why the GPU goes unused, if this machine has one that does."""
     prefix = target.prefix
     target.channel.mkdir(parents=True, exist_ok=True)
     updating = installed(prefix, target.package)
@@ -30,14 +32,22 @@ def install(target: Target, packages: list[Package], config: Config, log: Log) -
 
     installer = Installer(config, target.channel, log, compile=True)
     flavour = next(package for package in packages if package.name == target.package)
+    board, no_gpu = gpu_builds.this_jetson(), None
     # By its bare name, since conda holds later updates to whatever was asked for.
+    specs = [f"python={config.python}", flavour.name, "micromamba", "pip"]
     if updating:
         installer.update(prefix, [flavour.name])
-    else:
-        installer.add(prefix, [f"python={config.python}", flavour.name, "micromamba", "pip"])
+    if target.flavour == "torch":
+        # An update mends a Jetson's PyTorch, and otherwise keeps the one that is there.
+        if not updating or (board and not installed(prefix, gpu_builds.ON_THE_CPU)):
+            no_gpu = gpu_builds.add_with_pytorch(installer, prefix, specs, board)
+    elif not updating:
+        replace(installer, cuda=not board).add(prefix, specs)
+        no_gpu = "conda-forge's TensorFlow has no build for a Jetson's GPU" if board else None
     # A build of an older Ray, or of another origin, is no update.
     if f"{flavour.name}-{installed(prefix, flavour.name)}" != flavour.archive.stem:
         installer.add(prefix, [flavour.spec])
+    return no_gpu
 
 
 def _remember_channels(target: Target) -> None:

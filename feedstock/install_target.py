@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from .errors import FeedstockError
 FLAVOURS = {"torch": "torch", "pytorch": "torch", "tf": "tf", "tensorflow": "tf"}
 # The environment's own copy of the packages. It also marks the folder as ours.
 CHANNEL = "ray-channel"
+# micromamba drops the folder from a line `#!PREFIX/bin/python3.11` of more than 127 bytes.
+LONGEST_PREFIX = 110
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,26 @@ def choose(prefix: Path, flavour: str | None, configs: list[Config]) -> Target:
     return Target(prefix, wanted)
 
 
-def _require_ours_or_empty(prefix: Path) -> None:
-    if any(character.isspace() for character in str(prefix)):
+def _require_plain_path(prefix: Path) -> None:
+    """As bundle/guard.sh does. Packages write the path into scripts, with no quotes around it."""
+    special = re.search(r"""[\s"'`\\$&|;:<>()*?\[#%,{}]""", str(prefix))
+    if special:
+        what = "a space" if special[0].isspace() else f"the character {special[0]}"
         raise FeedstockError(
             f"A conda environment's commands do not start in '{prefix}', because the path has "
-            "a space. Give --install a folder without one, such as ~/rllib."
+            f"{what}. Give --install a folder without one, such as ~/rllib."
         )
+    if len(bytes(prefix)) > LONGEST_PREFIX:
+        raise FeedstockError(
+            f"A conda environment's commands do not start in '{prefix}', because the path is "
+            f"longer than {LONGEST_PREFIX} bytes. Give --install a shorter one, such as ~/rllib."
+        )
+
+
+def _require_ours_or_empty(prefix: Path) -> None:
+    # An environment that an earlier release made can still be updated.
+    if not os.path.isdir(prefix / CHANNEL):
+        _require_plain_path(prefix)
     way_out = "Give --install a new or empty folder."
     if prefix.exists() and not prefix.is_dir():
         raise FeedstockError(f"{prefix} is a file. {way_out}")

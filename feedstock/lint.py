@@ -41,7 +41,7 @@ def run() -> int:
         print(f"  {problem}")
 
     scripts = [*RECIPE.glob("*.sh"), ROOT / ".ci" / "run", *ROOT.glob("tests/mps_standin/bin/*")]
-    scripts += ROOT.glob("feedstock/bundle/*.sh")
+    scripts += [*ROOT.glob("feedstock/bundle/*.sh"), *ROOT.glob("tests/virtual_board/*.sh")]
     statuses = [len(problems)]
     for name, *arguments in (
         ["ruff", "check"],

@@ -19,6 +19,7 @@ from .process import Command, network_or_disk_trouble
 
 # Each flavour, and the packages whose versions are reported.
 FLAVOURS = {"ray-rllib-torch": ("pytorch",), "ray-rllib-tf": ("tensorflow", "tf-keras")}
+EXPORTER = "ray-rllib-export"
 
 
 class Unsolvable(Exception):
@@ -35,12 +36,13 @@ def run(options: argparse.Namespace) -> int:
     for config in configs.select(options.config, options.python, "*"):
         records = recipe_records(config)
         for flavour in (record["name"] for record in records if record["name"] in FLAVOURS):
-            try:
-                outcome = describe(flavour, solve(flavour, config, records))
-            except Unsolvable as error:
-                failures += 1
-                outcome = f"FAILED\n{error}\n"
-            print(f"{config}, {flavour}: {outcome}", flush=True)
+            for beside in ((), (EXPORTER,)):
+                try:
+                    outcome = describe(flavour, solve(flavour, config, records, *beside))
+                except Unsolvable as error:
+                    failures += 1
+                    outcome = f"FAILED\n{error}\n"
+                print(f"{config}, {' with '.join([flavour, *beside])}: {outcome}", flush=True)
     if failures:
         raise FeedstockError(f"{failures} of these failed. docs/ci.md says what to do.")
     return 0
@@ -63,7 +65,9 @@ def recipe_records(config: Config) -> list[dict[str, Any]]:
     ]
 
 
-def solve(flavour: str, config: Config, records: list[dict[str, Any]]) -> dict[str, str]:
+def solve(
+    flavour: str, config: Config, records: list[dict[str, Any]], *beside: str
+) -> dict[str, str]:
     """The version of each package that a user would get."""
     from recipe.repackage.platforms import PLATFORMS
 
@@ -76,7 +80,7 @@ def solve(flavour: str, config: Config, records: list[dict[str, Any]]) -> dict[s
         command: Command = [toolchain.tool("micromamba"), "create", "--dry-run", "--json"]
         command += ["--prefix", Path(folder, "env"), "--platform", config.platform]
         command += ["--channel", channel.as_uri(), *toolchain.CONDA_FORGE]
-        command += ["--strict-channel-priority", f"python={config.python}", flavour]
+        command += ["--strict-channel-priority", f"python={config.python}", flavour, *beside]
         variables = {**toolchain.mamba_variables(), **PLATFORMS[config.platform].assumed_system}
         solver = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
     if solver.returncode == 0:

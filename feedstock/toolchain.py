@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib.util
 import os
 import shutil
 import sys
@@ -120,15 +121,27 @@ def _users_client() -> Path | None:
 def _fetch_with_rattler(prefix: Path, spec: str, log: Log) -> None:
     log.step("No conda here: fetching micromamba through py-rattler")
     folder = cache() / "bootstrap"
-    python = folder / "venv" / "bin" / "python"
+    remove(folder)
+    folder.mkdir()
+
+    def run(*command: str | Path, **more: str) -> None:
+        what = "Fetching micromamba (installing it yourself also works)"
+        log.run(what, command, env={**variables(), **more}, cwd=folder)
+
+    pip: Command
+    if importlib.util.find_spec("ensurepip"):
+        run(sys.executable, "-m", "venv", "venv")
+        pip = [folder / "venv" / "bin" / "python", "-m", "pip"]
+    elif importlib.util.find_spec("pip"):
+        pip = [sys.executable, "-m", "pip"]
+    else:
+        # Debian and Ubuntu ship Python with neither. Downloading a package needs no root.
+        run("apt-get", "download", "python3-pip-whl")
+        run("dpkg-deb", "--extract", next(folder.glob("*.deb")), ".")
+        pip = [sys.executable, next(folder.rglob("pip-*.whl")) / "pip"]
+    run(*pip, "install", "--target", "site", "py-rattler>=0.15,<0.23", "pyyaml")
     script = Path(__file__).with_name("fetch_micromamba.py")
-    commands: list[Command] = [
-        [sys.executable, "-m", "venv", "--clear", folder / "venv"],
-        [python, "-m", "pip", "install", "py-rattler>=0.15,<0.23", "pyyaml"],
-        [python, "-I", script, prefix, folder / "cache", spec],
-    ]
-    for command in commands:
-        log.run("Fetching micromamba (installing it yourself also works)", command, env=variables())
+    run(sys.executable, script, prefix, folder / "cache", spec, PYTHONPATH="site")
     remove(folder)
 
 

@@ -9,7 +9,7 @@ is_python_min:
   - false
   - false
 
-# Where Ray's wheel comes from: pinned, wheel or source (see docs/origins.md).
+# Where Ray's wheel comes from: pinned, wheel or source (see docs/building.md).
 ray_origin:
   - pinned
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ from feedstock import RECIPE, ROOT, configs, recipe_files, toolchain
 
 ISOLATED = [sys.executable, RECIPE / "tests" / "isolated.py"]
 HELPERS = [RECIPE / "tests", ROOT / "tests" / "installed"]
+MPS_STANDIN = ROOT / "tests" / "mps_standin"
 SITE_PACKAGES = "lib/python3.11/site-packages"
 LINUX = configs.find("linux-64", "3.11")
 # Another Python than the default, so that CI builds more than one.
@@ -74,6 +76,21 @@ def user_variables(*python_path, **more):
     }
     path = os.pathsep.join(map(str, python_path))
     return {**inherited, **({"PYTHONPATH": path} if path else {}), **more}
+
+
+def compile_mps_standin(pytorch, library):
+    """`pytorch` is the folder that has its include/ and lib/."""
+    compiler = shutil.which("g++") or toolchain.environment("compiler", ["gxx=14"]) / "bin" / "g++"
+    command = [compiler, "-std=c++20", "-O1", "-shared", "-fPIC", "-o", library]
+    command += [MPS_STANDIN / "standin.cpp", f"-I{pytorch}/include", f"-L{pytorch}/lib"]
+    run(*command, f"-Wl,-rpath,{pytorch}/lib", "-ltorch_cpu", "-lc10")
+
+
+def with_mps_standin(library, *first):
+    path = f"{MPS_STANDIN / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    return user_variables(
+        *first, *HELPERS, MPS_STANDIN, MPS_STANDIN_LIBRARY=str(library), PATH=path
+    )
 
 
 def outcomes(printed):

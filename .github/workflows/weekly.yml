@@ -1,4 +1,4 @@
-# Finds what changed around the feedstock. Nothing here commits or uploads.
+# Finds what changed around the feedstock. Nothing here uploads, or changes main.
 name: Weekly
 
 on:
@@ -10,30 +10,65 @@ permissions:
   contents: read
 
 jobs:
-  slow-tests:
+  checks:
+    strategy:
+      fail-fast: false
+      matrix:
+        command:
+          - test --slow --ignore=tests/built/test_newest_torch.py
+          - test --slow tests/built/test_newest_torch.py
+          - compare --all
+          - solve
+    name: ${{ matrix.command }}
     runs-on: ubuntu-24.04
     timeout-minutes: 360
     steps:
       - uses: actions/checkout@v6
         with:
-          # A test builds the first release, and updates from it.
+          # Our earlier releases are built again, to update from them and open their checkpoints.
           fetch-depth: 0
       - uses: ./.github/actions/prepare-linux
-      - run: python3 -m feedstock test --slow
-
-  solve:
-    runs-on: ubuntu-24.04
-    timeout-minutes: 60
-    steps:
-      - uses: actions/checkout@v6
-      - run: python3 -m feedstock solve
+      - run: python3 -m feedstock ${{ matrix.command }}
 
   latest-ray:
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 360
+    permissions:
+      contents: write
+      pull-requests: write
     steps:
       - uses: actions/checkout@v6
+        with:
+          fetch-depth: 0
+          # The new release's code runs here, and is not to find a token.
+          persist-credentials: false
       - uses: ./.github/actions/prepare-linux
       - run: python3 -m feedstock bump latest
-      - name: Build and test a new release
-        run: git diff --exit-code || python3 build-locally.py
+      - id: tests
+        name: The patches' tests, and every known answer
+        if: hashFiles('bump-report.md') != ''
+        run: >-
+          python3 -m feedstock test --slow tests/built/test_installed.py
+          -k "not -slow or answers or critics"
+      - id: compare
+        if: ${{ !cancelled() && hashFiles('bump-report.md') != '' }}
+        run: python3 -m feedstock compare --all
+      - name: Open a pull request with the report
+        if: ${{ !cancelled() && hashFiles('bump-report.md') != '' }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+          CHECKS: "Tests: ${{ steps.tests.outcome }}. Comparison: ${{ steps.compare.outcome }}."
+        run: |
+          title=$(sed -n '1s/^# //p' bump-report.md)
+          branch=ray-${title##* }
+          # A person may be at work on the one of an earlier week.
+          [ "$(gh pr list --head "$branch" --state all --json number)" = "[]" ] || exit 0
+          git switch --create "$branch"
+          git add --all
+          git -c user.name="Ray feedstock for ARM" -c user.email= commit --message "$title"
+          gh auth setup-git
+          git push --force origin "$branch"
+          # GitHub takes 65,536 characters. The whole report is in this job's log.
+          cat bump-report.md
+          { echo "$CHECKS"; echo; head -c 60000 bump-report.md; } >"$RUNNER_TEMP/body"
+          gh pr create --head "$branch" --title "$title" --body-file "$RUNNER_TEMP/body"

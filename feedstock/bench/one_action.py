@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import resource
 import statistics
 import sys
@@ -43,6 +44,7 @@ def rllib(folder: Path) -> Callable[[], object]:
 
 
 def onnxruntime(folder: Path) -> Callable[[], object]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     from onnxruntime import InferenceSession, SessionOptions
 
     options = SessionOptions()

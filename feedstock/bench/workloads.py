@@ -68,7 +68,8 @@ def ppo(runners: str, framework: str, steps: str = "2000") -> dict[str, float]:
     import ray
 
     config = ppo_config(int(runners), framework, int(steps))
-    ray.init(num_cpus=max(int(runners), 1), include_dashboard=False)
+    if int(runners):
+        ray.init(num_cpus=int(runners), include_dashboard=False)
     algorithm = config.build_algo()
     algorithm.train()
     started = time.perf_counter()

@@ -14,6 +14,8 @@ from ..errors import FeedstockError
 from .lock_file import Lock
 
 FOLDER = "files"
+# In the folder that guard.sh removes at its end.
+BYTECODE = ".unfinished/bytecode.tar.gz"
 
 
 def collect(paths: list[Path], left_out: Collection[Path]) -> dict[str, Path]:
@@ -52,7 +54,7 @@ def _walk(place: str, path: Path, above: tuple[Path, ...]) -> Iterator[tuple[str
             yield from _walk(f"{place}/{inner.name}", inner, (*above, path.resolve()))
 
 
-def pack(files: dict[str, Path], lock: Lock, archive: Path) -> int:
+def pack(files: dict[str, Path], lock: Lock, archive: Path, bytecode: Path | None = None) -> int:
     """Return about how many bytes they take on a disk."""
     # GNU's format keeps a name's bytes, whatever the board's locale.
     with tarfile.open(archive, "w", format=tarfile.GNU_FORMAT) as tar:
@@ -60,7 +62,7 @@ def pack(files: dict[str, Path], lock: Lock, archive: Path) -> int:
             entry, content = tarfile.TarInfo(name), os.fsencode(text)
             entry.size, entry.mtime = len(content), int(time.time())
             tar.addfile(entry, io.BytesIO(content))
-        for place, path in files.items():
+        for place, path in ({BYTECODE: bytecode, **files} if bytecode else files).items():
             # Made by hand, so that it holds no user's name.
             entry, status = tarfile.TarInfo(place), path.stat()
             entry.mtime = int(status.st_mtime)

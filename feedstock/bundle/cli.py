@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--glibc", metavar="VERSION", help=f"the board's glibc (default: {GLIBC})")
     add("--cuda", metavar="VERSION", help="the CUDA of the board's driver (default: no GPU)")
-    add("--jetson", metavar="orin-6|orin-7.2|thor", help="use this board's GPU, by its JetPack")
+    add("--jetson", metavar="orin-6|orin-7.2|thor", help="this board's PyTorch, by its JetPack")
     add("--no-test", action="store_true", help="if Ray must be built first, skip its tests")
 
 

@@ -44,13 +44,21 @@ read_arguments() {
         /*) ;;
         *) folder=$PWD/$folder ;;
     esac
-    # Packages write this path into scripts, with no quotes around it.
-    case $folder in
-        *[[:space:]\"\'\`\\\$\&\|\;:\<\>\(\)\*\?\[\#%]*)
-            refuse "an environment does not work in '$folder', because the path has a space" \
+    require_plain "$folder"
+}
+
+# Packages write the path into scripts with no quotes around it, micromamba splits it at a
+# comma, and drops it from a line `#!PREFIX/bin/python3.11` of more than 127 bytes.
+require_plain() {
+    case $1 in
+        *[[:space:]\"\'\`\\\$\&\|\;:\<\>\(\)\*\?\[\#%,\{\}]*)
+            refuse "an environment does not work in '$1', because the path has a space, a comma" \
                 "or a character that is special to the shell. Name another folder with -p."
             ;;
     esac
+    [ "$(printf %s "$1" | wc -c)" -le 110 ] ||
+        refuse "an environment does not work in '$1', because the path is longer than" \
+            "110 bytes. Name a shorter one with -p."
 }
 
 check_machine() {
@@ -102,6 +110,8 @@ claim_folder() {
     case /${folder#"$existing"}/ in
         */../*) refuse "$folder leads through a missing folder. Name a new or empty folder with -p." ;;
     esac
+    # With its links followed, as micromamba sees it.
+    require_plain "$(cd "$existing" 2>/dev/null && pwd -P)${folder#"$existing"}"
     trap undo EXIT
     trap 'exit 130' HUP INT QUIT TERM PIPE
     free=$(free_mb "$existing")
@@ -123,26 +133,49 @@ claim_folder() {
     claimed=$prefix
 }
 
+step() {
+    printf '  %s\n' "$*" >&3
+}
+
+# Passes constructor's output on, shows its steps, and fails if it did.
+follow() {
+    while IFS= read -r line; do
+        case $line in
+            "Installing base environment"*) step "2/4 Putting them in place" ;;
+            "status "*) return "${line#status }" ;;
+        esac
+        printf '%s\n' "$line"
+    done
+    return 1
+}
+
 # Runs in a subshell, where `set -e` does not apply.
 unpack() {
     for variable in $(env | sed -nE 's/^((_?CONDA|_?MAMBA|PYTHON|XDG_)[A-Za-z0-9_]*)=.*/\1/p'); do
         unset "$variable"
     done
     export HOME="$scratch" TMPDIR="$scratch" MAMBA_ROOT_PREFIX="$prefix" MAMBA_NO_RC=true
+    export MAMBA_PYC=false # The bundle brings the bytecode.
     # constructor's script finds its packages through $0, which must end in .sh.
     case $0 in /*) file=$0 ;; *) file=$PWD/$0 ;; esac
     ln -s "$file" "$scratch/bundle.sh" || return
     script=$(sed -n '/^# Created by constructor/,$p; /^@@END_HEADER@@/q' <"$file") || return
-    sh -c "$script" "$scratch/bundle.sh" -b -f -k -p "$prefix" || return
-    tail -c "$added_bytes" <"$file" |
-        "$prefix/micromamba" constructor --prefix "$prefix" --extract-tarball
+    step "1/4 Unpacking the packages"
+    {
+        code=0
+        sh -c "$script" "$scratch/bundle.sh" -b -f -k -p "$prefix" 2>&1 || code=$?
+        printf '\nstatus %s\n' "$code"
+    } | follow || return
+    step "3/4 Adding compiled Python files, and any files of your own"
+    set -- "$prefix/micromamba" constructor --prefix "$prefix" --extract-tarball
+    tail -c "$added_bytes" <"$file" | "$@" && "$@" <"$scratch/bytecode.tar.gz"
 }
 
 install() {
     printf '%s\n' "Installing $contents in $prefix ..."
     status=0
     # Kept in memory, since the disk may be what fails.
-    output=$(unpack 2>&1 </dev/null) || status=$?
+    { output=$(unpack 2>&1 </dev/null) || status=$?; } 3>&1
     # Not every step reports a write that failed.
     case "$(free_mb "$prefix") $output" in
         "0 "* | *"No space left"* | *"quota exceeded"*)
@@ -151,6 +184,7 @@ install() {
     esac
     [ "$status" = 0 ] || refuse "installing failed. It ended with:
 $(printf '%s\n' "$output" | tail -n 12)"
+    step "4/4 Writing it all to the disk" 3>&1
     rm -rf "${prefix:?}/pkgs" "$prefix/micromamba" "$prefix/_conda"
     # Robots are switched off at the plug.
     sync -f "$prefix" 2>/dev/null || sync

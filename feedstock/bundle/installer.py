@@ -14,7 +14,7 @@ from .lock_file import Lock
 
 GUARD = Path(__file__).with_name("guard.sh")
 SIGNATURE = b"#!/bin/sh\n# A bundle made by `python -m feedstock bundle`."
-# Installing also compiles Python files, and copies those into which it writes the prefix.
+# Installing also copies the files into which it writes the prefix.
 GROWTH = 1.25
 # For micromamba, and above the 50 MB without which constructor's script stops.
 SPARE_MB = 70

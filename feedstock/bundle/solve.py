@@ -25,7 +25,7 @@ KERNEL = "4.18"
 Record = dict[str, Any]
 
 
-def solve(request: Request, channel: Path, work: Path) -> Lock:
+def solve(request: Request, channel: Path, work: Path, for_jetson: bool = False) -> Lock:
     # Through a link, because micromamba cannot read a folder whose path has a space.
     link = work / "own-channel"
     link.symlink_to(channel)
@@ -33,8 +33,12 @@ def solve(request: Request, channel: Path, work: Path) -> Lock:
 
     records = _solve(request, request.specs, own, work)
     # A bundle gets Python only if something in it needs Python.
-    if any(record["name"] == "python" for record in records):
-        records = _solve(request, [*request.specs, f"python={request.python}"], own, work)
+    names = {record["name"] for record in records}
+    more = [f"python={request.python}"] if "python" in names else []
+    if for_jetson:  # The CUDA builds of onnxruntime have kernels for servers alone.
+        more += [f"{name}=*=*cpu" for name in sorted(names & {"onnxruntime", "onnxruntime-cpp"})]
+    if more:
+        records = _solve(request, [*request.specs, *more], own, work)
     pinned = locks.pinned("micromamba", toolchain.MICROMAMBA, request.platform)
     micromamba = next(r for r in _solve(request, pinned, [], work) if r["name"] == "micromamba")
 

@@ -13,7 +13,7 @@ from .. import toolchain
 from ..errors import FeedstockError
 from ..packages import name_of
 from ..process import Log, exclusive, remove
-from . import added_files, installer, lock_file, own_packages, request
+from . import added_files, bytecode, installer, lock_file, own_packages, request
 from .construct import construct, packages_size
 from .fetch import fetch
 from .lock_file import Lock
@@ -51,7 +51,7 @@ def bundle(options: argparse.Namespace) -> None:
             if not lock:
                 log.step("Choosing the packages")
                 with log.progress.ticking():
-                    lock = solve(wanted, options.channel, work)
+                    lock = solve(wanted, options.channel, work, options.jetson is not None)
             needs_mb = _make(lock, options.channel, files, outputs, work, log)
         finally:
             remove(work)
@@ -70,9 +70,10 @@ def _make(
     log.step("Running constructor")
     constructed = construct(lock, archives, work, log)
     log.step(f"Writing {outputs.installer}")
+    compiled_size = bytecode.pack(lock, work / "unpacked", work / "bytecode.tar.gz", log)
     with log.progress.ticking():
-        added_size = added_files.pack(files, lock, work / "added.tar")
-        needs_mb = installer.megabytes_needed(packages_size(work), added_size)
+        added_size = added_files.pack(files, lock, work / "added.tar", work / "bytecode.tar.gz")
+        needs_mb = installer.megabytes_needed(packages_size(work), added_size + compiled_size)
         with outputs.draft() as draft:
             installer.write(lock, constructed, work / "added.tar", needs_mb, draft.installer)
             draft.write_checksum()

@@ -1,4 +1,4 @@
-"""gpu_trials.py mps|metal: exits with 0 if that GPU computes as the CPU does, or says why not.
+"""gpu_trials.py mps|metal|cuda: exits with 0 if that GPU computes as the CPU does, or says why.
 
 A virtual Mac, such as GitHub's, reports a GPU and then fails to allocate or computes wrongly.
 """
@@ -22,6 +22,18 @@ def on_mps():
     return (matrix @ matrix).cpu().numpy()
 
 
+def on_cuda():
+    import torch
+
+    if not torch.cuda.is_available():
+        sys.exit("PyTorch reports no CUDA device")
+    try:
+        matrix = torch.from_numpy(MATRIX).cuda()
+        return (matrix @ matrix).cpu().numpy()
+    except RuntimeError as error:
+        sys.exit(str(error).partition("\n")[0])
+
+
 def on_metal():
     import tensorflow as tf
 
@@ -33,7 +45,7 @@ def on_metal():
 
 
 def complaint(gpu):
-    product = {"mps": on_mps, "metal": on_metal}[gpu]()
+    product = {"mps": on_mps, "metal": on_metal, "cuda": on_cuda}[gpu]()
     if not np.allclose(product, MATRIX @ MATRIX, atol=1e-2):
         return "its matrix product differs from the CPU's"
     return None

@@ -30,6 +30,7 @@ def quiet_settings(home):
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
     return {
         "HOME": home,
+        "ORT_DISABLE_TELEMETRY": "1",
         "RAY_TMPDIR": home,
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",

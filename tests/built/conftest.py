@@ -2,20 +2,30 @@
 
 import contextlib
 import os
-import shutil
 import sys
 from functools import cache
 from pathlib import Path
 
 import pytest
-from support import HELPERS, LINUX, MAC, build_locally, pinned_wheel, run, user_variables
+from support import (
+    HELPERS,
+    LINUX,
+    MAC,
+    build_locally,
+    compile_mps_standin,
+    pinned_wheel,
+    run,
+    user_variables,
+    with_mps_standin,
+)
 
-from feedstock import ROOT, configs, toolchain
+from feedstock import configs
 from feedstock.environments import Installer
 from feedstock.packages import Package
 from feedstock.process import Log, exclusive, remove
 
 TEST_TOOLS = ["pytest", "pytest-timeout", "hypothesis", "pip"]
+OPENCV = "opencv-python-headless==5.1.0.95"
 
 
 class Workshop:
@@ -68,6 +78,10 @@ class Workshop:
 
     def installer(self, config):
         return Installer(config, self.channel, self.log)
+
+    def wheels(self, name, *requirements):
+        """A folder of PyPI's, with what they need, to put on PYTHONPATH."""
+        return self.once(name, lambda to: self.installer(LINUX).add_wheels(to, list(requirements)))
 
     def environment(self, name, *specs):
         installer = Installer(LINUX, self.channel, self.log, compile=True)
@@ -135,28 +149,8 @@ def stock_ray(workshop):
 @pytest.fixture(scope="session")
 def on_a_mac(workshop, torch_env):
     """Makes the variables under which `torch_env` sees the MPS stand-in."""
-    source = ROOT / "tests" / "mps_standin"
-
-    def make(library):
-        compiler = shutil.which("g++") or (
-            toolchain.environment("compiler", ["gxx=14"]) / "bin" / "g++"
-        )
-        command = [compiler, "-std=c++20", "-O1", "-shared", "-fPIC", "-o", library]
-        command += [source / "standin.cpp", f"-I{torch_env}/include", f"-L{torch_env}/lib"]
-        run(*command, f"-Wl,-rpath,{torch_env}/lib", "-ltorch_cpu", "-lc10")
-
-    library = workshop.once("standin.so", make)
-
-    def variables(*first):
-        return user_variables(
-            *first,
-            *HELPERS,
-            source,
-            MPS_STANDIN_LIBRARY=str(library),
-            PATH=f"{source / 'bin'}{os.pathsep}{os.environ['PATH']}",
-        )
-
-    return variables
+    library = workshop.once("standin.so", lambda to: compile_mps_standin(torch_env, to))
+    return lambda *first: with_mps_standin(library, *first)
 
 
 @pytest.fixture(scope="session")
@@ -170,6 +164,8 @@ def setting_of(request, workshop, stock_ray):
         else:
             prefix, variables = fixture(f"{environment}_env"), user_variables(*first, *HELPERS)
         numpy_1 = pip_folder(workshop, "numpy-1", "numpy==1.26.4")
+        if "export" in environment:
+            variables["OPENCV"] = str(pip_folder(workshop, "opencv", OPENCV))
         return prefix, {**variables, "STOCK_RAY": str(stock_ray), "NUMPY_1": str(numpy_1)}
 
     return setting

@@ -116,8 +116,13 @@ def test_a_robots_bundle_runs_its_policy_and_builds_no_ray(folder):
     versions = {package[0]: package[1] for package in installed(prefix)}
     assert versions["python"].startswith("3.11.")
     assert not any(name.startswith("ray") for name in versions)
+    before = {file: file.stat().st_mtime for file in prefix.rglob("*.pyc")}
+    assert max(before.values()) < (folder / "robot.sh").stat().st_mtime, "the installer compiled"
     robot = run(*ISOLATED, prefix / "bin/python", prefix / "files/robot.py", env=user_variables())
     assert robot.stdout.splitlines()[-1] == "[-1.5, 2.0]"
+    after = {file: file.stat().st_mtime for file in prefix.rglob("*.pyc")}
+    # Installing writes the prefix into the records of how Python and NumPy were configured.
+    assert [f for f in after if after[f] != before.get(f) and "config" not in f.name] == []
 
 
 @pytest.mark.slow
@@ -292,8 +297,12 @@ def test_a_jetson_gets_the_build_for_its_gpu(tmp_path):
         add("arm-variant", build=variant)
         depends = ["__cuda", "__glibc >=2.34", f"arm-variant * {variant}"]
         add("pytorch-gpu", build=variant, build_number=number, depends=depends)
+    add("onnxruntime", build="0_cpu")
+    add("onnxruntime", build="200_cuda", build_number=200, depends=["__cuda"])
+    add("robot", depends=["onnxruntime"])
     installer = tmp_path / "orin.sh"
     places = ["--channel", tmp_path / "channel", "--output", installer]
-    printed = bundle("linux_aarch64", "pytorch", "--jetson", "orin-6", *places).stdout
-    assert ("pytorch-gpu", "1", "tegra") in {package[:3] for package in locked(installer)}
+    printed = bundle("linux_aarch64", "pytorch", "robot", "--jetson", "orin-6", *places).stdout
+    builds = {name: build for name, _, build, _ in locked(installer)}
+    assert (builds["pytorch-gpu"], builds["onnxruntime"]) == ("tegra", "0_cpu")
     assert "glibc 2.34 or newer" in printed

@@ -56,6 +56,10 @@ def test_added_files_land_in_one_folder_under_their_own_names(tiny, disk, shell)
     printed = install(tiny, "-p", prefix, shell=shell, cwd=disk, LC_ALL="C").stdout
     assert printed.splitlines() == [
         f"Installing gadget in {prefix} ...",
+        "  1/4 Unpacking the packages",
+        "  2/4 Putting them in place",
+        "  3/4 Adding compiled Python files, and any files of your own",
+        "  4/4 Writing it all to the disk",
         f"Installed. Its programs are in {prefix}/bin",
         f"The added files are in {prefix}/files",
     ]
@@ -91,11 +95,29 @@ def test_the_folder_may_be_named_in_any_usual_way(tiny, tmp_path, disk, argument
         (["one", "two"], "name one folder"),
         (["-p", "my robot"], "has a space"),
         (["-p", "$(touch+hacked)"], "special to the shell"),
+        (["-p", "robot,v2"], "a comma"),
+        (["-p", "robot{2}"], "special to the shell"),
+        (["-p", "o'brien/robot"], "special to the shell"),
+        (["-p", "é" * 55], "longer than 110 bytes"),
     ],
 )
 def test_bad_arguments_are_refused(tiny, disk, arguments, phrase):
     result = install(tiny, *arguments, cwd=disk, check=False, HOME=str(disk))
     assert_nothing_installed(result, disk, phrase)
+
+
+def test_a_link_to_a_folder_with_a_comma_is_refused(tiny, tmp_path, disk):
+    (disk / "a,b").mkdir()
+    (tmp_path / "link").symlink_to(disk / "a,b")
+    result = install(tiny, tmp_path / "link" / "env", check=False)
+    assert_nothing_installed(result, disk / "a,b", "a comma")
+    assert os.listdir(disk) == ["a,b"]
+
+
+def test_other_marks_and_letters_work(tiny, disk):
+    install(tiny, disk / "é+@=~!^]")
+    assert os.listdir(disk) == ["é+@=~!^]"]
+    assert (disk / "é+@=~!^]/share/gadget").read_text() == "1"
 
 
 def test_it_needs_no_root(tiny, disk):

@@ -1,11 +1,15 @@
-"""An exported policy on a robot: an emulated Cortex-A53 with onnxruntime, and no RLlib."""
+"""An exported policy on a robot with onnxruntime and no RLlib, under emulation."""
 
 import json
+import re
 
 import pytest
+import virtual_board
+from bundling import bundle
 from support import ARM, ISOLATED, run
 
-from feedstock import ROOT, emulation
+from feedstock import ROOT, emulation, toolchain
+from feedstock.environments import Installer
 
 # Leaves the file, each step's observation, and the actions that RLlib sent for them.
 TRAIN = """
@@ -41,23 +45,66 @@ print("RESULT", json.dumps([platform.machine(), actions]))
 """
 
 
-def test_an_emulated_board_sends_rllibs_actions(workshop, setting_of, tmp_path):
+@pytest.fixture
+def exported(workshop, setting_of):
+    """The folder that TRAIN leaves, with the robot's program."""
+
+    def make(folder):
+        folder.mkdir()
+        prefix, variables = setting_of("torch_export")
+        run(*ISOLATED, prefix / "bin/python", "-c", TRAIN, cwd=folder, env=variables)
+        (folder / "robot.py").write_text(ROBOT)
+
+    return workshop.once("exported", make)
+
+
+def assert_rllibs_actions(printed, exported):
+    machine, actions = json.loads(re.search("RESULT (.*)", printed)[1])
+    assert machine == "aarch64"
+    sent = json.loads((exported / "sent.json").read_text())
+    assert actions == pytest.approx(sent, abs=1e-4) and len(set(sent)) > 8
+
+
+@pytest.fixture
+def arm_wheels(workshop):
+    """PyPI's onnxruntime, because not every copy of conda-forge has one for ARM."""
+
+    def make(folder):
+        workshop.installer(ARM).add_wheels(folder, ["onnxruntime"])
+        python = toolchain.environment("python", [f"python={ARM.python}"]) / "bin/python"
+        compile_all = [python, "-m", "compileall", "-q", "--invalidation-mode=checked-hash"]
+        run(*compile_all, "-x", "/(tests?|tools|transformers)/", folder, check=False)
+
+    return workshop.once("arm-wheels", make)
+
+
+def test_a_cortex_a53_sends_rllibs_actions(workshop, exported, arm_wheels):
     if obstacle := emulation.obstacle():
         pytest.skip(obstacle)
-    prefix, variables = setting_of("torch_export")
-    run(*ISOLATED, prefix / "bin/python", "-c", TRAIN, cwd=tmp_path, env=variables)
+    specs = [f"python={ARM.python}", "libstdcxx"]
+    board = workshop.once("board", lambda to: Installer(ARM, None, workshop.log).create(to, specs))
+    robot = ["env", f"PYTHONPATH={arm_wheels}", board / "bin/python", "robot.py"]
+    assert_rllibs_actions(run(*emulation.emulated(robot), cwd=exported).stdout, exported)
 
-    # PyPI's onnxruntime, where conda-forge's cannot be had.
-    core, family = workshop.package(ARM, "ray-core"), workshop.packages(ARM)
-    board = workshop.once(
-        "board",
-        lambda to: workshop.installer(ARM).create_with_pypi(to, core, family, ["onnxruntime"]),
-    )
-    printed = run(*emulation.emulated([board / "bin/python", "-c", ROBOT]), cwd=tmp_path).stdout
-    machine, actions = json.loads(printed.partition("RESULT ")[2])
-    assert machine == "aarch64"
-    sent = json.loads((tmp_path / "sent.json").read_text())
-    assert actions == pytest.approx(sent, abs=1e-4) and len(set(sent)) > 8
+
+@pytest.mark.parametrize("pages", ["16k", pytest.param("64k", marks=pytest.mark.slow)])
+def test_a_whole_board_installs_a_bundle_and_sends_rllibs_actions(
+    exported, arm_wheels, tmp_path, pages
+):
+    if obstacle := virtual_board.obstacle(pages):
+        pytest.skip(obstacle)
+    added = ["--add", exported, "--add", arm_wheels]
+    specs = [f"python={ARM.python}", "libstdcxx"]
+    bundle("linux_aarch64", *specs, *added, "--output", tmp_path / "robot.sh")
+    script = """
+        echo "pages of $(getconf PAGESIZE), user $(id -u), network $(ls /sys/class/net)"
+        sh robot.sh -p robot
+        cd robot/files/exported
+        PYTHONPATH=../arm-wheels ../../bin/python robot.py
+    """
+    printed = virtual_board.boot(tmp_path, script, pages)
+    assert f"pages of {int(pages[:-1]) << 10}, user 1000, network lo\n" in printed
+    assert_rllibs_actions(printed, exported)
 
 
 @pytest.mark.slow
@@ -72,7 +119,7 @@ def test_the_examples_first_command_lines_still_work(setting_of, tmp_path):
     python(ROOT / "examples/small_board.py", "policy.pt2")
     assert float(python(runner, "policy.pt2").split()[-1]) > 100
 
-    # As the first release saved it: CartPole, pushed toward the side that the pole falls to.
+    # As commit 0403953 saved it: CartPole, pushed toward the side that the pole falls to.
     save = """
 import torch
 class Policy(torch.nn.Module):

@@ -24,7 +24,7 @@ def url(workshop, linux_build):
 
 
 def with_conda_client(client, url, folder):
-    """A bare install, with the channels set up as docs/publishing.md says."""
+    """A bare install, with the channels set up as docs/installing.md says."""
     (folder / "condarc").write_text(
         f"channels: [{url}, conda-forge]\nchannel_priority: strict\nregister_envs: false\n"
     )

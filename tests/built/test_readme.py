@@ -117,7 +117,8 @@ def test_from_training_to_a_robot(user, installed):
         printed += run(*command, cwd=user.clone, env={**user.variables, **trust}).stdout
     assert re.search(r"```text\n(.*?)```", page, re.DOTALL)[1] in printed
     # It starts 354 mm away, and the training has no seed.
-    assert int(re.search(r"^(\d+) mm from the goal$", printed, re.MULTILINE)[1]) < 100
+    in_python, in_cpp = map(int, re.findall(r"(?m)^(\d+) mm from the goal$", printed))
+    assert in_python < 100 and abs(in_cpp - in_python) <= 1
     assert not list(user.home.glob("robot/conda-meta/ray-*"))
 
 

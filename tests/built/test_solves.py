@@ -25,6 +25,7 @@ def test_the_command_names_the_framework_of_each_flavour():
     printed = run(*command, cwd=ROOT).stdout
     assert "ray-rllib-torch: pytorch 2." in printed
     assert "ray-rllib-tf: tensorflow 2." in printed
+    assert "ray-rllib-torch with ray-rllib-export: pytorch 2." in printed
 
 
 def test_a_requirement_that_conda_forge_cannot_meet_is_named(records):

@@ -1,4 +1,4 @@
-"""A channel, an environment and a checkpoint of the first release take today's packages."""
+"""A channel, an environment and a checkpoint of commit 0403953 take today's packages."""
 
 import pytest
 from support import HELPERS, ISOLATED, SITE_PACKAGES, build_locally, run, user_variables

@@ -2,8 +2,11 @@
 
 import contextlib
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
+import pytest
 import ray
 from ray._private.worker_template import marks
 
@@ -54,3 +57,14 @@ def probe(**options):
 
 def ask(actor, function=is_forked):
     return ray.get(actor.call.remote(function), timeout=300)
+
+
+def cuda_driver(folder):
+    """Compiles the stand-in. Returns it, and the file in which it records its calls."""
+    if not shutil.which("cc"):
+        pytest.skip("the stand-in for NVIDIA's driver needs a C compiler")
+    library, calls = folder / "libcuda.so.1", folder / "calls"
+    command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", f'-DCALLS="{calls}"']
+    subprocess.run([*command, "-o", library, Path(__file__).with_name("libcuda.c")], check=True)
+    calls.touch()
+    return library, calls

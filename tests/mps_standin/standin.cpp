@@ -210,7 +210,8 @@ struct OneDeviceGuard : c10::impl::DeviceGuardImplInterface {
 namespace at {
 
 struct MPSHooks : MPSHooksInterface {
-  explicit MPSHooks(MPSHooksArgs) {}
+  // PyTorch passes an argument in some releases, and none in others.
+  explicit MPSHooks(MPSHooksArgs = {}) {}
   void init() const override {}
   bool hasMPS() const override { return true; }
   bool isBuilt() const override { return true; }

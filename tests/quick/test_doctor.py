@@ -4,7 +4,7 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from rllib_doctor import installation, jetson, machine, memory, runtime
+from rllib_doctor import Check, installation, jetson, machine, memory, runtime
 from rllib_doctor.sandbox import Findings
 
 from feedstock import ROOT
@@ -24,6 +24,14 @@ def prefix(monkeypatch, tmp_path):
     monkeypatch.delenv("RLLIB_FRAMEWORK", raising=False)
     monkeypatch.setattr("sys.prefix", str(prefix))
     monkeypatch.syspath_prepend(prefix / "site")
+    # Activated, with conda and pip.
+    write(prefix, {"bin/conda": "", "bin/pip": ""})
+    for program in prefix.glob("bin/*"):
+        program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(prefix / "bin"))
+    for name in ("CONDA_EXE", "MAMBA_EXE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("CONDA_PREFIX", str(prefix))
     monkeypatch.setattr(installation, "MARKERS", prefix / "markers")
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=8 * 10**9))
     return prefix
@@ -163,6 +171,22 @@ def test_only_a_stray_framework_is_to_go(prefix, monkeypatch, override, installe
     write(prefix / "site/tensorflow_cpu-2.dist-info", {**info, "INSTALLER": installer})
     fix = installation.checks()[1].fix
     assert advice in fix if advice else fix is None
+
+
+def test_a_repair_names_what_this_environment_has(prefix, monkeypatch, tmp_path):
+    def printed(advice="Run `pip check`, then `conda install numpy`."):
+        return Check("any", "failed", "", advice).fix
+
+    monkeypatch.setenv("CONDA_PREFIX", "another")
+    assert printed() == f"Run `pip check`, then `conda install --prefix {prefix} numpy`."
+    assert printed(printed()) == printed()
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (prefix / "bin/conda").rename(prefix / "bin/micromamba")
+    expected = f"`{prefix}/bin/pip check`, then `{prefix}/bin/micromamba install --prefix {prefix} "
+    assert expected in printed()
+    (prefix / "bin/micromamba").unlink()
+    assert "`conda" not in printed()
+    assert "make that change to the bundle" in printed()
 
 
 def board(root, chip, release):

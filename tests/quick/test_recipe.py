@@ -46,7 +46,7 @@ def test_each_patch_gives_its_reason_and_test(patch):
     assert not name or f"def {name.partition('[')[0]}(" in (ROOT / file).read_text()
     assert (ROOT / file).exists()
     assert f"@pytest.mark.slow\ndef {name}(" not in (ROOT / file).read_text()
-    assert header["symptom"] or patch.parent.name != "ray"
+    assert header["symptom"] or patch.parents[1].name != "ray"
     assert bool(header["optional"]) >= (patch.parent.name == "speed")
 
 

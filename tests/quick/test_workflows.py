@@ -4,7 +4,7 @@ import importlib.metadata
 
 import yaml
 
-from feedstock import ROOT, configs
+from feedstock import ROOT, bump, configs
 
 WORKFLOWS = {
     file.stem: yaml.safe_load(file.read_text()) for file in ROOT.glob(".github/workflows/*.yml")
@@ -54,5 +54,16 @@ def test_every_platform_is_packaged():
 
 def test_every_check_runs_somewhere():
     assert commands("test") == [".ci/run"]
-    for command in ("test --slow", "solve", "bump latest"):
-        assert f"python3 -m feedstock {command}" in commands("weekly")
+    weekly = WORKFLOWS["weekly"]["jobs"]["checks"]["strategy"]["matrix"]["command"]
+    newest = "tests/built/test_newest_torch.py"
+    assert (ROOT / newest).exists()
+    slow = {f"test --slow --ignore={newest}", f"test --slow {newest}"}
+    assert set(weekly) == {*slow, "compare --all", "solve"}
+
+
+def test_the_latest_ray_is_judged_before_its_pull_request():
+    in_order = ("bump latest", "test_installed.py", "compare --all", "gh pr create")
+    steps = commands("weekly")[-len(in_order) :]
+    assert all(phrase in step for phrase, step in zip(in_order, steps, strict=True))
+    assert bump.REPORT in steps[-1]
+    assert bump.REPORT in (ROOT / ".gitignore").read_text()

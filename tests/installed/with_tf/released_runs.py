@@ -1,4 +1,4 @@
-"""Tiny runs whose checkpoints, in released_runs.tar.xz, the first release wrote.
+"""Tiny runs whose checkpoints, in released_runs.tar.xz, commit 0403953 wrote.
 
 To write that archive, run this file under recipe/tests/isolated.py with the Python of an
 environment that holds ray-rllib-tf from commit 0403953.

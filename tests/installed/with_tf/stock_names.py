@@ -1,4 +1,4 @@
-"""Makes a model know its variables as in stock Ray and the first release: one for each name."""
+"""Makes a model know its variables as in stock Ray and commit 0403953: one for each name."""
 
 import os
 import runpy

@@ -1,4 +1,4 @@
-"""Checkpoints that the first release wrote give the same actions, and restore whole."""
+"""Checkpoints that commit 0403953 wrote give the same actions, and restore whole."""
 
 import contextlib
 import pickle

@@ -13,8 +13,17 @@ from pathlib import Path
 import pytest
 import ray
 from doctoring import doctor, failed
-from forking import OwnProbe, Probe, ask, probe, processes, templates, treat_probes_as_rllib
-from ray._private.worker_template import launcher, marks, switch
+from forking import (
+    OwnProbe,
+    Probe,
+    ask,
+    cuda_driver,
+    probe,
+    processes,
+    templates,
+    treat_probes_as_rllib,
+)
+from ray._private.worker_template import gpu_use, launcher, marks, switch
 from rllib_doctor import Check, worker_template
 from small_runs import eventually
 
@@ -173,13 +182,41 @@ def test_a_hung_preload_delays_one_worker_and_ends_with_the_node(preload, monkey
     eventually(lambda: not templates())
 
 
-def test_a_node_with_a_gpu_forks_only_when_told_to(preload, monkeypatch):
+@pytest.fixture
+def driver(tmp_path):
+    """A stand-in for NVIDIA's libcuda, and the file in which it records its calls."""
+    return cuda_driver(tmp_path)
+
+
+def test_a_node_with_a_gpu_forks_the_workers_that_have_none(preload, driver, monkeypatch):
+    def visible():
+        return os.environ.get("CUDA_VISIBLE_DEVICES"), ray.get_gpu_ids()
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    options = preload(f"import ctypes; ctypes.CDLL({str(driver[0])!r})")
+    with node(num_gpus=2):
+        forked, with_gpu = probe(**options), probe(num_gpus=1, **options)
+        ordinary = ray.remote(num_cpus=0)(OwnProbe).remote()
+        assert list(map(ask, (forked, with_gpu, ordinary))) == [True, False, False]
+        assert ask(forked, visible) == ask(ordinary, visible)
+        assert ask(with_gpu, visible)[0] in ("3", "5")
+    assert "cuInit" not in driver[1].read_text()
+
+
+def test_a_template_that_initialised_cuda_forks_nothing(preload, driver):
+    options = preload(f"import ctypes; ctypes.CDLL({str(driver[0])!r}).cuInit(0)")
     with node(num_gpus=1):
-        assert not ask(probe(**preload()))
-    monkeypatch.setenv("RAY_WORKER_TEMPLATE", "1")
-    with node(num_gpus=1):
-        assert ask(probe(**preload()))
-        assert not ask(probe(num_gpus=1, **preload()))
+        assert not ask(probe(**options))
+        assert not ask(probe(**options))
+    assert driver[1].read_text().count("cuInit") == 1, "a second template was tried"
+
+
+def test_an_open_device_of_a_gpu_is_noticed():
+    script = "mount -t tmpfs none /dev && : >/dev/nvmap && : >/dev/nvme0 && "
+    script += '"$@" 3</dev/nvme0 && "$@" 3</dev/nvmap'
+    code = f"import runpy; print(runpy.run_path({gpu_use.__file__!r})['evidence']())"
+    command = ["unshare", "--mount", "sh", "-c", script, "sh", sys.executable, "-c", code]
+    assert subprocess.check_output(command, text=True) == "None\n/dev/nvmap is open\n"
 
 
 @pytest.mark.parametrize(
@@ -202,7 +239,7 @@ def test_the_doctor_reports_it(monkeypatch):
         return worker_template.check([Check("ray_start", "ok", "", data={"gpus": gpus})])
 
     assert report(gpus=0).data["enabled"]
-    assert report(gpus=1).summary == "off (the default on a node with a GPU)"
+    assert report(gpus=1).data["reason"] == "the default on Linux, for workers without a GPU"
     assert worker_template.check([]).status == "skipped"
     monkeypatch.setenv("RAY_WORKER_TEMPLATE", "maybe")
     assert (report(0).status, report(0).fix) == ("failed", "Set it to 0 or 1, or unset it.")

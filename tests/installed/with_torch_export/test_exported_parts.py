@@ -183,3 +183,18 @@ def test_a_checkpoint_of_commit_0403953(tmp_path):
     session = session_for(report.file)
     (action,) = session.run(None, {"obs": np.float32([[0.6, 0.8, -2]])})
     np.testing.assert_allclose(action, [[2 * np.tanh(mean)]], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("PPO", "torch", "dict", "float32", lstm=True, filter=True),
+        Case("SAC", "torch", "float32", "float32"),
+        Case("DQN", "torch", "image", "discrete"),
+    ],
+    ids=str,
+)
+def test_a_pytorch_without_torchscript(case, monkeypatch, tmp_path):
+    pytest.importorskip("onnxscript", reason="test_newest_torch.py brings onnxscript")
+    monkeypatch.setattr("rllib_export.torch_network._has_torchscript", lambda: False)
+    exported_like_rllib(new_stack_driver, case, tmp_path)

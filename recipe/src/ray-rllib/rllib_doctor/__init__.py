@@ -9,6 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from .commands import runnable
+
 
 @dataclass(frozen=True)
 class Check:
@@ -17,3 +19,6 @@ class Check:
     summary: str
     fix: str | None = None
     data: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "fix", self.fix and runnable(self.fix))

@@ -110,7 +110,7 @@ def check(root: Path = Path("/")) -> Check:
         return Check("jetson", "warning" if fix else "ok", f"{jetson}; {finding}", fix, data)
 
     if build and framework_in_use() == "tf":
-        fix = f"For the GPU, run `{build.install_line}` in another environment."
+        fix = "For the GPU, make another environment with ray-rllib-torch, as --install does."
         return verdict("conda-forge's TensorFlow for ARM uses only the CPU", fix)
     if build and cuda and build.is_installed():
         return verdict("the installed PyTorch is the build for it")

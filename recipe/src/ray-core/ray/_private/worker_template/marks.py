@@ -164,10 +164,7 @@ def _some_node_forks(worker: Any) -> bool:
     """A mark where nothing forks would only keep the actor from an idle worker."""
     if os.path.isdir(folder_of(worker.node.raylet_socket_name)):
         return True
-    return any(
-        node["Alive"] and node["NodeID"] != worker.node.node_id and "GPU" not in node["Resources"]
-        for node in ray.nodes()
-    )
+    return any(node["Alive"] and node["NodeID"] != worker.node.node_id for node in ray.nodes())
 
 
 def _is_marked() -> bool:

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import ray
+from ray._private.worker_template import gpu_use
 from ray._private.worker_template.launcher import GO, READY, TEMPLATE_OPTION, option, touch
 from ray._private.worker_template.switch import TITLE
 
@@ -93,6 +94,9 @@ def _fork_workers(
             if not (request := _receive(connection)):
                 continue
             _preload(request["modules"], stem, threads)
+            if evidence := gpu_use.evidence():
+                touch(stem + ".unproven")
+                raise RuntimeError(f"{evidence}, and a fork could not use the GPU.")
             last_used = time.monotonic()
             if not _shadows_an_import(request["search_path"]) and os.fork() == 0:
                 _take_over(connection)
@@ -125,7 +129,7 @@ def _preload(modules: list[str], stem: str, threads: int) -> None:
     for name in unset:
         del os.environ[name]
 
-    # A fork would lack the thread, and share the file. A started GPU driver is an open file.
+    # A fork would lack the thread, and share the file.
     gc.collect()
     if threading.active_count() > 1 or len(os.listdir("/dev/fd")) > descriptors:
         raise RuntimeError("An import started a thread or left a file open.")

@@ -45,9 +45,7 @@ def decide(gpus: float) -> tuple[bool, str]:
         return wanted, f"{VARIABLE} is {int(wanted)}"
     if sys.platform != "linux":
         return False, "the default outside Linux"
-    if gpus:
-        return False, "the default on a node with a GPU"
-    return True, "the default on Linux without a GPU"
+    return True, "the default on Linux" + (", for workers without a GPU" if gpus else "")
 
 
 def prepare(node: Any) -> None:
