@@ -56,7 +56,8 @@ def types_inside(file):
 
 
 def assert_plain(file):
-    assert not NEEDLESS & {node.op_type for node in onnx.load(file).graph.node}
+    left = NEEDLESS & {node.op_type for node in onnx.load(file).graph.node}
+    assert not left, left
     assert onnx.TensorProto.UINT8 not in types_inside(file)
 
 

@@ -38,7 +38,8 @@ def warnings_of(config, caplog):
         config.validate()
         config.validate()
     ignored_settings.logger.removeHandler(caplog.handler)
-    return [line for line in caplog.messages if "has no effect" in line]
+    # A record arrives twice where Ray's logger also hands it on to the root's.
+    return [r.getMessage() for r in set(caplog.records) if "has no effect" in r.getMessage()]
 
 
 def test_an_ignored_setting_gets_one_warning_and_a_default_none(caplog):

@@ -20,6 +20,7 @@ BATCHES = (1, 3)
 ANY_SHAPE = {"Compress", "Loop", "NonMaxSuppression", "NonZero", "Unique"}
 RANDOM = ("Random", "Multinomial", "Bernoulli", "Dropout")
 MAY_DO_NOTHING = {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Tile", "Concat"}
+BROADCASTING = {"Add", "Div", "Equal", "Greater", "Less", "Max", "Min", "Mul", "Sub", "Where"}
 
 
 def simplify(model: onnx.ModelProto) -> None:
@@ -109,6 +110,8 @@ class _Round:
             return [_copy(*pair) for pair in zip(parts, outputs, strict=True)]
         if kind == "Reshape" and node.input[1] in self._structural:
             return [self._with_a_constant_shape(node)]
+        if kind in BROADCASTING:
+            self._shrink_filled_inputs(node)
         return [node]
 
     def _changes_nothing(self, node: onnx.NodeProto) -> bool:
@@ -116,6 +119,19 @@ class _Round:
         return all(
             isinstance(a, np.ndarray) and (a.shape, a.dtype) == (b.shape, b.dtype) for a, b in pairs
         )
+
+    def _shrink_filled_inputs(self, node: onnx.NodeProto) -> None:
+        """One number does for `zeros_like`, where another input gives the result its shape."""
+        shapes = {
+            n: [v.shape for v in self._values.get(n, ())] for n in (*node.input, *node.output)
+        }
+        if all(shapes[n] != shapes[node.output[0]] for n in {*node.input} - self._structural):
+            return
+        for place, name in enumerate(node.input):
+            if name in self._structural and name in self._values and not self._is_constant(name):
+                numbers = np.unique(np.concatenate(self._values[name], axis=None))
+                if numbers.size == 1:
+                    node.input[place] = self._constant(f"{name}/filling", numbers[0])
 
     def _with_a_constant_shape(self, node: onnx.NodeProto) -> onnx.NodeProto:
         small, large = (np.int64(value.shape) for value in self._values[node.output[0]])
