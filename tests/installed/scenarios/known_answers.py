@@ -9,7 +9,7 @@ import numpy as np
 import tree
 from ray.rllib.offline import JsonWriter
 from ray.rllib.policy.sample_batch import SampleBatch
-from ray.rllib.utils.framework import try_import_torch
+from ray.rllib.utils.framework import try_import_tf, try_import_torch
 from ray.rllib.utils.numpy import convert_to_numpy
 from training import built
 
@@ -225,11 +225,23 @@ def _answers_of_module(cell, module, path):
     return [np.ravel(part.detach().cpu().numpy()) for part in (values, actions)]
 
 
+def _q_in_tensorflow(policy, seen, action):
+    if not (session := policy.get_session()):
+        return policy.model.get_q_values(seen[None], action[None])[0].numpy().item()
+    with session.graph.as_default():
+        tf1 = try_import_tf()[0]
+        q, _ = policy.model.get_q_values(tf1.constant(seen[None]), tf1.constant(action[None]))
+        return session.run(q).item()
+
+
 def _answers_of_policy(cell, policy, path):
     state, values, actions = policy.get_initial_state(), [], []
     for seen in SEEN[[step.seen for step in path]]:
         action, state, extra = policy.compute_single_action(seen, state, explore=False)
-        if cell.algorithm in ("DQN", "SAC", "CQL"):  # With no reward and no future, the error is Q.
+        if cell.algorithm == "CQL" and cell.mode != "torch":
+            values.append(_q_in_tensorflow(policy, seen, action))
+        elif cell.algorithm in ("DQN", "SAC", "CQL"):
+            # With no reward and no future, the error is Q.
             zero, one = np.float32([0]), np.float32([1])
             step = seen[None], np.array([action]), zero, seen[None], np.array([True]), one
             values.append(abs(convert_to_numpy(policy.compute_td_error(*step))).item())
