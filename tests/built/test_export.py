@@ -10,6 +10,7 @@ from support import ARM, ISOLATED, run
 
 from feedstock import ROOT, emulation, toolchain
 from feedstock.environments import Installer
+from feedstock.process import remove
 
 # Leaves the file, each step's observation, and the actions that RLlib sent for them.
 TRAIN = """
@@ -73,7 +74,11 @@ def arm_wheels(workshop):
         workshop.installer(ARM).add_wheels(folder, ["onnxruntime"])
         python = toolchain.environment("python", [f"python={ARM.python}"]) / "bin/python"
         compile_all = [python, "-m", "compileall", "-q", "--invalidation-mode=checked-hash"]
-        run(*compile_all, "-x", "/(tests?|tools|transformers)/", folder, check=False)
+        for unused in [
+            p for name in ("tests", "tools", "transformers") for p in folder.rglob(name)
+        ]:
+            remove(unused)
+        run(*compile_all, folder)
 
     return workshop.once("arm-wheels", make)
 

@@ -244,7 +244,9 @@ def _answers_of_policy(cell, policy, path):
             # With no reward and no future, the error is Q.
             zero, one = np.float32([0]), np.float32([1])
             step = seen[None], np.array([action]), zero, seen[None], np.array([True]), one
+            before = dict(vars(policy))
             values.append(abs(convert_to_numpy(policy.compute_td_error(*step))).item())
+            vars(policy).update(before)  # In graph mode, it replaces what training fetches.
         else:
             values.append(
                 extra["vf_preds"] if "vf_preds" in extra else policy._value(obs=seen[None])
