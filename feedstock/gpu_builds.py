@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from . import RECIPE
 from .environments import Installer
 from .install_target import installed
-from .process import CommandFailed
+from .process import Command, CommandFailed
 
 if TYPE_CHECKING:
     from rllib_doctor.jetson import Jetson
@@ -55,7 +55,7 @@ def add_with_pytorch(
 
 
 def _complaint(prefix: Path) -> str | None:
-    command = [prefix / "bin" / "python", TRIAL, "cuda"]
+    command: Command = [prefix / "bin" / "python", TRIAL, "cuda"]
     try:
         trial = subprocess.run(
             command, capture_output=True, text=True, timeout=TRIAL_SECONDS, check=False

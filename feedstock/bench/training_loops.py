@@ -80,7 +80,7 @@ def rllib(name: str, framework: str) -> Callable[[], object]:
     algorithm = rllib_config(name, framework).build_algo()
     for _ in range(WARM_UP // OFF_POLICY[name][0] if name in OFF_POLICY else 0):
         algorithm.train()
-    return algorithm.train
+    return lambda: algorithm.train()
 
 
 def baselines(name: str) -> Callable[[], object]:

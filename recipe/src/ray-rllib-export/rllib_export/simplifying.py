@@ -77,8 +77,9 @@ class _Round:
 
     def _is_constant(self, name: str) -> bool:
         first, second = self._values.get(name, (None, None))
-        known = name in self._structural and isinstance(first, np.ndarray)
-        return known and np.array_equal(first, second, equal_nan=first.dtype.kind == "f")
+        if name not in self._structural or first is None or not isinstance(first, np.ndarray):
+            return False
+        return bool(np.array_equal(first, second, equal_nan=first.dtype.kind == "f"))
 
     def _constant(self, name: str, value: Any) -> str:
         self._constants[name] = numpy_helper.from_array(np.asarray(value), name)

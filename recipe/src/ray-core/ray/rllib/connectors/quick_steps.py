@@ -43,7 +43,8 @@ def _names(pipeline: Any, module: Any) -> str | None:
         names = " ".join(kind.__name__ for kind in kinds) if plain else None
         known["_named"] = parts, names
         return None
-    return known["_named"][1]
+    kind: str | None = known["_named"][1]
+    return kind
 
 
 def _tensor(values: Any, converter: Any) -> Any:

@@ -17,7 +17,7 @@ def seed_for(runner: Any, seed: int | None) -> int | None:
         return None
     runner._seeded_env = runner.env
     before = (runner.worker_index or 0) - (not runner.config.create_env_on_local_worker)
-    return seed + max(before, 0) * (runner.config.num_envs_per_env_runner - 1)
+    return seed + int(max(before, 0) * (runner.config.num_envs_per_env_runner - 1))
 
 
 def numbering(create: Callable[[Any], Any], context: Any) -> Callable[[], Any]:

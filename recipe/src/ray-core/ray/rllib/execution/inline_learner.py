@@ -11,7 +11,7 @@ from ray.rllib.utils.annotations import OldAPIStack
 
 def shares_its_model(config: Any) -> bool:
     """Whether sampling and training would use one model, which keeps its last output."""
-    return config.framework_str != "tf" and config.num_env_runners == 0 and config.num_gpus <= 1
+    return all([config.framework_str != "tf", config.num_env_runners == 0, config.num_gpus <= 1])
 
 
 @OldAPIStack

@@ -236,9 +236,9 @@ def warn(config: Any) -> None:
     else:
         stack, ignored = "old", changed(config, NOT_ON_EITHER, NEW_STACK, NOT_ON_OLD_STACK)
         ignored.pop("_train_batch_size_per_learner", None)  # Most algorithms do read it.
-    for name, counterpart in ignored.items():
+    for name, other in ignored.items():
         if not config.in_evaluation and log_once(f"ignored_setting_{name}"):
-            advice = f"Use {counterpart} instead." if counterpart else "You can leave it out."
+            advice = f"Use {other} instead." if other else "You can leave it out."
             logger.warning(f"`{name.lstrip('_')}` has no effect on the {stack} API stack. {advice}")
 
 

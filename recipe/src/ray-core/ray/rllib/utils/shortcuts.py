@@ -122,9 +122,9 @@ def copy_to_only_runner(runners: Any, learners: Any, modules: Any) -> bool:
     runner, learner = runners.local_env_runner, getattr(learners, "_learner", None)
     if learner is None or modules != {"default_policy"} or runners.num_remote_workers():
         return False
-    source, target = learner.module["default_policy"], getattr(runner, "module", None)
     if type(runner).__module__ != "ray.rllib.env.single_agent_env_runner":
         return False
+    source, target = learner.module["default_policy"], runner.module
     # Anyone else's may do more than copy, in `get_state` or `set_state`.
     if not all(own_code.is_rllibs(type(part)) for part in (learner, source, target)):
         return False
