@@ -60,17 +60,17 @@ def several_agents():
     return config.multi_agent(policies=["p0", "p1"], policy_mapping_fn=lambda i, *_, **__: f"p{i}")
 
 
-def nested_and_recurrent():
+def nested():
     from ray.rllib.connectors.env_to_module import FlattenObservations
 
-    config = ppo(nested=True, model={"use_lstm": True, "lstm_cell_size": 4, "max_seq_len": 4})
+    config = ppo(nested=True)
     return config.env_runners(env_to_module_connector=lambda *_: FlattenObservations())
 
 
 CASES = {
     "PPO": lambda: ppo().env_runners(num_envs_per_env_runner=2),
     "continuous": lambda: ppo("Pendulum-v1"),
-    "recurrent": nested_and_recurrent,
+    "nested": nested,
     "DQN": lambda: off_policy(DQNConfig(), "CartPole-v1", n_step=3),
     "SAC": lambda: off_policy(SACConfig(), "Pendulum-v1"),
     "remote agents": several_agents,

@@ -147,7 +147,7 @@ def test_msgpack_checkpoints_of_other_algorithms(case, tmp_path):
 
 def test_a_checkpoint_opens_although_its_settings_are_now_refused(tmp_path):
     config = old_stack_driver.config(Case("BC", "tf2", filter=True)).framework(eager_tracing=False)
-    with mock.patch.object(tf_flavour, "_validate_model_and_data"), built(config) as original:
+    with mock.patch.object(tf_flavour, "validate_algorithm"), built(config) as original:
         original.train()
         original.save(str(tmp_path))
         expected = scores(original.get_policy())

@@ -75,7 +75,8 @@ def _fit(wanted: dict[str, float], patience: float | None) -> None:
         if amount <= total.get(name, 0) + 1e-6 or (is_ours and name == "CPU"):
             continue
         if is_ours:
-            raise ValueError(f"{lack} {way_out}, or give `ray.init` more.")
+            given = f"num_gpus={math.ceil(amount)}" if name == "GPU" else "resources=..."
+            raise ValueError(f"{lack} {way_out}. If the machine has it, use `ray.init({given})`.")
         if patience:
             logger.warning(
                 f"{lack} It waits for another node. {way_out}, or give `ray start` more."

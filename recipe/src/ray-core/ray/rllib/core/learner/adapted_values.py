@@ -118,8 +118,9 @@ def resume(algorithm: Any) -> None:
         if stored.get(_TRAINED, _listed(learner)) != _listed(learner):
             learner.config.multi_agent(policies_to_train=learner._first_policies_to_train)
         for name in {path.rpartition(".")[2] for path in _SCHEDULES}:
-            for schedule in getattr(learner, name, {}).values():
-                schedule.update(timestep=steps)
+            # By module, because a schedule is made only when it is first looked up.
+            for module_id in learner.module.keys() if hasattr(learner, name) else ():
+                getattr(learner, name)[module_id].update(timestep=steps)
 
     for result in algorithm.learner_group.foreach_learner(apply):
         if not result.ok:
