@@ -48,10 +48,10 @@ read_arguments() {
 }
 
 # Packages write the path into scripts with no quotes around it, micromamba splits it at a
-# comma, and drops it from a line `#!PREFIX/bin/python3.11` of more than 127 bytes.
+# comma or a bracket, and drops it from a line `#!PREFIX/bin/python3.11` of more than 127 bytes.
 require_plain() {
     case $1 in
-        *[[:space:]\"\'\`\\\$\&\|\;:\<\>\(\)\*\?\[\#%,\{\}]*)
+        *[[:space:]\"\'\`\\\$\&\|\;:\<\>\(\)\*\?\[\]\#%,\{\}]*)
             refuse "an environment does not work in '$1', because the path has a space, a comma" \
                 "or a character that is special to the shell. Name another folder with -p."
             ;;

@@ -76,8 +76,8 @@ def descriptions(installer):
 def assert_tells_nothing(installer, prefix, *secrets):
     beside = [installer.with_suffix(".lock"), Path(f"{installer}.sha256")]
     texts = [file.read_bytes() for file in [*beside, *prefix.glob("conda-meta/*")]]
-    texts += descriptions(installer)
-    assert any(b"# cmd: constructor" in text for text in texts[-8:]), "the history was not read"
+    texts += (packed := list(descriptions(installer)))
+    assert any(b"# cmd: constructor" in text for text in packed), "the history was not read"
     # Not the whole cache: like any conda package, ours name the folder in which they were built.
     for secret in (*secrets, ROOT, *(toolchain.cache() / f for f in ("bundling", "envs", "pkgs"))):
         telling = [text for text in texts if str(secret).encode() in text]
@@ -163,12 +163,11 @@ def test_packages_that_the_channel_lacks_are_built_first(tmp_path):
     ("arguments", "phrase"),
     [
         (["ray-rlib-torch"], "ray-rlib-torch =* * does not exist"),
-        pytest.param(["ray-core=1.2"], "the recipe builds", marks=pytest.mark.slow),
-        pytest.param(
-            ["ray-rllib-tf", "--python=3.13"], "not built for Python 3.13", marks=pytest.mark.slow
-        ),
+        (["ray-core=1.2"], "the recipe builds"),
+        (["ray-rllib-tf", "--python=3.13"], "not built for Python 3.13"),
     ],
 )
+@pytest.mark.slow
 def test_nothing_is_built_for_a_spec_that_no_build_would_meet(tmp_path, arguments, phrase):
     places = ["--channel", tmp_path / "channel", "--output", tmp_path / "out.sh"]
     assert_refused(bundle("linux_64", *arguments, *places, check=False), phrase)

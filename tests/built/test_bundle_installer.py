@@ -96,6 +96,7 @@ def test_the_folder_may_be_named_in_any_usual_way(tiny, tmp_path, disk, argument
         (["-p", "my robot"], "has a space"),
         (["-p", "$(touch+hacked)"], "special to the shell"),
         (["-p", "robot,v2"], "a comma"),
+        (["-p", "robot]2"], "special to the shell"),
         (["-p", "robot{2}"], "special to the shell"),
         (["-p", "o'brien/robot"], "special to the shell"),
         (["-p", "é" * 55], "longer than 110 bytes"),
@@ -115,9 +116,9 @@ def test_a_link_to_a_folder_with_a_comma_is_refused(tiny, tmp_path, disk):
 
 
 def test_other_marks_and_letters_work(tiny, disk):
-    install(tiny, disk / "é+@=~!^]")
-    assert os.listdir(disk) == ["é+@=~!^]"]
-    assert (disk / "é+@=~!^]/share/gadget").read_text() == "1"
+    install(tiny, disk / "é+@=~!^")
+    assert os.listdir(disk) == ["é+@=~!^"]
+    assert (disk / "é+@=~!^/share/gadget").read_text() == "1"
 
 
 def test_it_needs_no_root(tiny, disk):

@@ -142,6 +142,7 @@ def test_the_environment_needs_no_clone_and_no_cache(user, installed):
     assert "ray-rllib-torch" in exported["dependencies"]
 
 
+@pytest.mark.slow
 def test_the_arm_packages_build_and_train_under_qemu(user):
     printed = user.types("python build-locally.py linux_aarch64")
     print(printed)

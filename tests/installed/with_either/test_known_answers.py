@@ -47,10 +47,9 @@ if flavour.selected() == "torch":
 else:
     CELLS = [*cells("tf2"), *filter(with_own_code, cells("tf"))]
 IN_CI = """
-    new-PPO-memory new-PPO-in-turn new-APPO-time-limit new-IMPALA-one-leaves new-DQN-delayed
-    new-DQN-time-limit-7-step new-SAC-true-end-3-step new-TQC-choice new-BC-choice
-    new-MARWIL-time-limit new-CQL-choice new-IQL-choice torch-IMPALA-time-limit
-    tf2-PPO-choice-box tf2-APPO-time-limit tf2-SAC-time-limit-3-step tf-DQN-time-limit-3-step
+    new-PPO-memory new-APPO-time-limit new-IMPALA-one-leaves new-DQN-time-limit-7-step
+    new-SAC-true-end-3-step new-BC-choice new-MARWIL-time-limit torch-IMPALA-time-limit
+    tf2-PPO-choice-box tf-APPO-time-limit tf-DQN-time-limit-3-step
 """.split()  # noqa: SIM905
 
 

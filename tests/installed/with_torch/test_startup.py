@@ -108,6 +108,6 @@ def test_ray_starts_without_dev_shm():
 
         import numpy, ray
 
-        ray.init(num_cpus=1, include_dashboard=False)
+        ray.init("local", num_cpus=1, include_dashboard=False)
         assert ray.get(ray.remote(lambda a: a.sum()).remote(ray.put(numpy.ones(10**6)))) == 10**6
     """)
