@@ -10,6 +10,8 @@ import time
 from pathlib import Path
 
 LIMIT_SECONDS = 300
+# RLlib restarts such env runners, or waits for them, for ever. A colour code ends in m.
+HOPELESS = re.compile(rb"(?<=m )ModuleNotFoundError: .*|No samples returned from remote workers")
 
 
 def outcome(*command):
@@ -31,8 +33,10 @@ def outcome(*command):
             stderr=output,
             start_new_session=True,
         )
-    deadline = time.monotonic() + LIMIT_SECONDS
+    deadline, hopeless = time.monotonic() + LIMIT_SECONDS, None
     while example.poll() is None and not flag.exists() and time.monotonic() < deadline:
+        if hopeless := HOPELESS.search(log.read_bytes()):
+            break
         time.sleep(0.2)
     status = example.poll()
     with contextlib.suppress(ProcessLookupError):
@@ -42,6 +46,8 @@ def outcome(*command):
     errors = re.findall(r"(?m)\b(\w+(?:Error|Exception): .*|error: .*)$", printed)
     if flag.exists() or (status == 0 and not errors):
         return ""
+    if hopeless:
+        return hopeless[0].decode(errors="replace")
     if status is None:
         return f"no update within {LIMIT_SECONDS} s"
     causes = [error for error in errors if not re.match(r"\w+: Running the example|Actor", error)]

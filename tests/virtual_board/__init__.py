@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 import shlex
 import shutil
 import tempfile
@@ -67,5 +66,5 @@ def boot(home, script, pages="16k", seconds=900):
             command += ["-device", f"virtio-blk-device,drive=d{n},bus=virtio-mmio-bus.{n}"]
         printed = run(*command, cwd=work, timeout=seconds).stdout
     print(printed)
-    assert re.search(r"(?m)^The script ended with 0$", printed), printed[-6000:]
+    assert "The script ended with 0\n" in printed, printed[-6000:]
     return printed
