@@ -17,7 +17,8 @@ def make_config(name: str) -> Any:
 
     if name == "DQN":
         config = dqn.DQNConfig().training(n_step=3, epsilon=[[0, 1.0], [6000, 0.05]], lr=1e-3)
-        config.training(train_batch_size_per_learner=64, target_network_update_freq=200)
+        config.training(train_batch_size_per_learner=64, target_network_update_freq=60)
+        config.training(dueling=False)
     elif name == "PPO":
         config = ppo.PPOConfig().training(train_batch_size_per_learner=1000, num_epochs=6, lr=3e-4)
     else:
@@ -25,8 +26,9 @@ def make_config(name: str) -> Any:
         config.learners(num_learners=0)
         config.training(train_batch_size_per_learner=400, vf_loss_coeff=0.05, lr=1e-3)
     config.environment("CartPole-v1", env_config={"max_episode_steps": 200})
-    config.env_runners(num_env_runners=0, num_envs_per_env_runner=8)
-    config.rl_module(model_config={"fcnet_hiddens": [64, 64], "vf_share_layers": False})
+    config.env_runners(num_env_runners=0, num_envs_per_env_runner=2 if name == "DQN" else 8)
+    model = {"fcnet_hiddens": [64, 64], "vf_share_layers": False}
+    config.rl_module(model_config=model | ({"fcnet_activation": "relu"} if name == "DQN" else {}))
     return config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=500)
 
 

@@ -10,8 +10,11 @@ import time
 from pathlib import Path
 
 LIMIT_SECONDS = 300
-# RLlib restarts such env runners, or waits for them, for ever. A colour code ends in m.
-HOPELESS = re.compile(rb"(?<=m )ModuleNotFoundError: .*|No samples returned from remote workers")
+# After any of these, it would go on for ever. Ray colours a worker's lines, with a code ending in m.
+HOPELESS = re.compile(
+    rb"(?<=m )ModuleNotFoundError: .*|No samples returned from remote workers"
+    rb"|No trial is running and no new trial has been started"
+)
 
 
 def outcome(*command):
