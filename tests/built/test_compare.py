@@ -26,7 +26,7 @@ PLANTED = {
     "sample_gaussian": ("ppo-torques", "return result[0] * 1.01, result[1]"),
     "sampled": ("ppo-torques", "given[1]['action_logp'] *= 1.01; return result"),
     "average_in_place": ("sac", "_grow(given[1]); return result"),
-    "copy_to_only_runner": ("dqn", "_grow(given[0].local_env_runner.module); return result"),
+    "copy_to_only_runner": ("sac", "_grow(given[0].local_env_runner.module); return result"),
     "lstm": ("ppo-lstm-shared", "return result[0] * 1.01, result[1]"),
 }
 PLANTING = """

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 LIMIT_SECONDS = 300
-# After any of these, it would go on for ever. Ray colours a worker's lines, with a code ending in m.
+# After any of these, it would go on for ever. The m ends the colour code of a worker's line.
 HOPELESS = re.compile(
     rb"(?<=m )ModuleNotFoundError: .*|No samples returned from remote workers"
     rb"|No trial is running and no new trial has been started"
