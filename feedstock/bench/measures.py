@@ -283,8 +283,8 @@ MEASURES = {
     )
 }
 # The others run once: they are about memory and size, which hardly vary, or take minutes.
-RUNS = {"import-torch": 2, "import-tf": 2, "learning": 3, "one-action": 3}
+RUNS = {"import-torch": 2, "import-tf": 2, "networks": 3, "learning": 3, "one-action": 3}
 # Repeated until a difference of 10% is settled.
-SETTLED = {"train-cpu", "networks", "train-cpu-tf", "tasks"}
+SETTLED = {"train-cpu", "train-cpu-tf", "tasks"}
 # Their first run fills caches, and is not counted.
 WARMED_UP = {"build"}

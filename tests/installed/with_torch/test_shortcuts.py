@@ -1,5 +1,6 @@
 """Each shortcut against the general code that it replaces."""
 
+import contextlib
 import cProfile
 import ctypes
 import inspect
@@ -19,7 +20,7 @@ from ray.rllib.connectors import quick_steps
 from ray.rllib.connectors.common import BatchIndividualItems
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
-from ray.rllib.utils import shortcuts
+from ray.rllib.utils import quick_acting, shortcuts
 from ray.rllib.utils.metrics import quick_metrics
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.rllib.utils.metrics.utils import to_snake_case
@@ -48,8 +49,9 @@ def test_sampling_takes_them():
         code = inspect.unwrap(function).__code__
         return calls.get((code.co_filename, code.co_firstlineno), 0)
 
-    assert count(torch.nn.Linear.forward) >= 50
+    assert count(TorchRLModule.forward_exploration) >= 50
     long_ways = (
+        torch.nn.Sequential.forward,
         to_snake_case,
         torch.distributions.Categorical.__init__,
         torch.nn.Module.__setattr__,
@@ -74,9 +76,55 @@ def test_quick_connectors_give_the_same_episodes(env, monkeypatch):
     quick, quick_keys = sample()
     monkeypatch.setattr(quick_steps, "TIMED_EVERY", 1)
     monkeypatch.setattr(shortcuts, "sampled", lambda *_: False)
+    monkeypatch.setattr(quick_acting, "explored", lambda *_: None)
     general, keys = sample()
     tree.map_structure(partial(np.testing.assert_array_equal, strict=True), quick, general)
     assert quick_keys == keys
+
+
+def acting_module(**model_config):
+    config = small_ppo(0).environment("Pendulum-v1").rl_module(model_config=model_config)
+    return SingleAgentEnvRunner(config=config).module
+
+
+@pytest.mark.parametrize(
+    "model_config",
+    [
+        {},
+        {"vf_share_layers": True, "head_fcnet_hiddens": [5]},
+        {"fcnet_activation": "relu", "log_std_clip_param": 0.01},
+    ],
+)
+def test_a_default_network_explores_with_the_same_numbers(model_config):
+    module, batch = acting_module(**model_config), {"obs": 9 * torch.randn(4, 3)}
+    quick = quick_acting.explored(module, batch)
+    torch.testing.assert_close(quick, module._forward_exploration(batch), rtol=0, atol=0)
+    assert not quick["action_dist_inputs"].requires_grad
+
+
+def doubled(_layer, _inputs, output):
+    return 2 * output
+
+
+CHANGES = {
+    "a hook": lambda module: module.pi.net.mlp[0].register_forward_hook(doubled),
+    "a hook on all": lambda _: torch.nn.modules.module.register_module_forward_hook(
+        lambda layer, *rest: doubled(layer, *rest) if type(layer) is torch.nn.Tanh else None
+    ),
+    "a new layer": lambda module: module.pi.net.mlp.extend([torch.nn.Dropout(), torch.nn.ELU()]),
+    "a new method": lambda module: setattr(module.pi, "_forward", lambda x: x[:, :2]),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_network_that_is_changed_later_explores_as_changed(change):
+    module, batch = acting_module(), {"obs": 9 * torch.randn(16, 3)}
+    before = module.forward_exploration(batch)["action_dist_inputs"]
+    with contextlib.ExitStack() as undo:
+        undo.callback(getattr(CHANGES[change](module), "remove", lambda: None))
+        after = module.forward_exploration(batch)["action_dist_inputs"]
+        assert torch.equal(after, module.forward_inference(batch)["action_dist_inputs"])
+    assert not torch.equal(after, before)
 
 
 VALUES = st.integers(-9, 9) | st.floats(-9, 9) | st.just(np.nan)

@@ -15,7 +15,7 @@ from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils import force_list, shortcuts
 from ray.rllib.utils.replay_buffers.episode_replay_buffer import EpisodeReplayBuffer
-from ray.rllib.utils.replay_buffers.priorities import Priorities
+from ray.rllib.utils.replay_buffers.priorities import Priorities, untouched_zeros
 from ray.rllib.utils.replay_buffers.prioritized_episode_buffer import (
     PrioritizedEpisodeReplayBuffer as General,
 )
@@ -74,8 +74,8 @@ class CompactBuffer(General):
         self._stored: dict[int, StoredEpisode] = {}
         self._priorities = Priorities(self.capacity)
         # For each node: its episode's number plus one, and its step in that episode.
-        self._episode_of = np.zeros(self._priorities.size, np.uint32)
-        self._step_of = np.zeros(self._priorities.size, np.uint32)
+        self._episode_of = untouched_zeros(self._priorities.size, np.uint32)
+        self._step_of = untouched_zeros(self._priorities.size, np.uint32)
         self._steps = self._arrived = 0
 
     def _in_order_of_arrival(self, stored: dict[int, list[int]], nodes: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from array import array
 from typing import Any
 
@@ -11,13 +12,19 @@ from ray.rllib.execution.segment_tree import MinSegmentTree, SumSegmentTree
 BLOCK = 64
 
 
+def untouched_zeros(count: int, dtype: type) -> Any:
+    """`np.zeros` would ask for huge pages, and so take 2 MB at a time."""
+    memory = mmap.mmap(-1, count * np.dtype(dtype).itemsize, flags=mmap.MAP_PRIVATE)
+    return np.frombuffer(memory, dtype)
+
+
 class Priorities:
     """Each step has a node. They are handed out and drawn as with RLlib's segment trees."""
 
     def __init__(self, capacity: int) -> None:
         self.size = 2 * int(2 ** np.ceil(np.log2(capacity)))
         blocks = -(-self.size // BLOCK)
-        self.values = np.zeros(blocks * BLOCK)
+        self.values = untouched_zeros(blocks * BLOCK, np.float64)
         self._sums, self._least = np.zeros(blocks), np.full(blocks, np.inf)
         self._blocks_used = 0
         self._freed, self._next_fresh = array("I"), 0
