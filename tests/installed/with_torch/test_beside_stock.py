@@ -41,7 +41,11 @@ ACT = """
         except Exception as error:
             answers[folder.name] = str(error)
             continue
-        algorithm.env_runner.sample()
+        try:
+            algorithm.env_runner.sample()
+        except RuntimeError as error:  # To open and then crash is no refusal.
+            answers[folder.name] = [str(error)]
+            continue
         env = algorithm.env_runner.env
         env = env.unwrapped.envs[0] if hasattr(env, "num_envs") else env
         answers[folder.name] = env.unwrapped.taken
