@@ -43,7 +43,7 @@ ACT = """
             continue
         try:
             algorithm.env_runner.sample()
-        except RuntimeError as error:  # To open and then crash is no refusal.
+        except Exception as error:  # To open and then crash is no refusal.
             answers[folder.name] = [str(error)]
             continue
         env = algorithm.env_runner.env
