@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from ray.rllib.connectors import quick_steps
 from ray.rllib.connectors.common import BatchIndividualItems
+from ray.rllib.core.distribution.torch.torch_distribution import TorchDiagGaussian
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.utils import quick_acting, shortcuts
@@ -209,6 +210,25 @@ def test_sample_categorical(logits):
     actions, logp = shortcuts.sample_categorical(logits)
     assert torch.equal(actions, expected) and torch.equal(logp, distribution.log_prob(expected))
     assert torch.rand(1) == next_draw
+
+
+@quickly
+@given(st.integers(1, 9), st.integers(1, 40), st.booleans())
+def test_sample_gaussian(rows, width, transposed):
+    torch.manual_seed(0)
+    logits = 3 * (torch.randn(2 * width, rows).T if transposed else torch.randn(rows, 2 * width))
+    torch.manual_seed(1)
+    distribution = TorchDiagGaussian.from_logits(logits)
+    expected, next_draw = distribution.sample(), torch.rand(1)
+    torch.manual_seed(1)
+    actions, logp = shortcuts.sample_gaussian(logits)
+    assert torch.equal(actions, expected) and torch.equal(logp, distribution.logp(expected))
+    assert torch.rand(1) == next_draw
+
+
+def test_a_spread_that_is_no_number_is_still_refused():
+    with pytest.raises(RuntimeError, match="std >= 0"):
+        shortcuts.sample_gaussian(torch.tensor([[0.0, np.nan]]))
 
 
 def test_train_and_eval_respect_what_a_submodule_overrides():

@@ -71,18 +71,22 @@ def _to_module(connectors: Any, _: Any, batch: Any, episodes: Any, __: Any, shar
 
 def _to_env(connectors: Any, module: Any, batch: Any, episodes: Any, explore: Any, _: Any) -> Any:
     chooser, to_numpy, _, _, scaler, _ = connectors
-    space, tensor = scaler._action_space_struct, sys.modules["torch"].Tensor
+    space, torch = scaler._action_space_struct, sys.modules["torch"]
     if type(space) is gym.spaces.Box:
         plain = space.dtype == np.float32 and space.shape and scaler.normalize_actions
-        plain = plain and space.bounded_below.all() and space.bounded_above.all()
+        plain = plain and 0 not in space.bounded_below.tobytes() + space.bounded_above.tobytes()
     else:
         plain = type(space) is gym.spaces.Discrete and not space.start
     if not plain or "actions_for_env" in batch:
         return None
-    if any(type(it) is not tensor or it.shape[:1] != (len(episodes),) for it in batch.values()):
+    rows = (len(episodes),)
+    if any(type(it) is not torch.Tensor or it.shape[:1] != rows for it in batch.values()):
         return None
     chooser._get_actions(batch, module, explore)
-    batch = to_numpy(rl_module=module, batch=batch, episodes=episodes)
+    if all(getattr(it, "dtype", None) is torch.float32 for it in batch.values()):
+        batch = {name: it.numpy(force=True).copy("K") for name, it in batch.items()}
+    else:
+        batch = to_numpy(rl_module=module, batch=batch, episodes=episodes)
     if type(space) is gym.spaces.Box:
         scaled = space.low + (batch["actions"] + 1.0) * (space.high - space.low) / 2.0
         batch["actions_for_env"] = scaled.clip(space.low, space.high)

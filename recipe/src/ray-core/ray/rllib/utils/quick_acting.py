@@ -51,7 +51,9 @@ def _through(torch: Any, part: Any, x: Any) -> Any:
         raise Unusual
     inner = own["_modules"]
     if role == "linear":
-        return torch.nn.functional.linear(x, part.weight, part.bias)
+        if (parameters := own["_parameters"]).keys() != {"weight", "bias"}:
+            raise Unusual
+        return torch.nn.functional.linear(x, parameters["weight"], parameters["bias"])
     if role in ("tanh", "relu"):
         return x.tanh() if role == "tanh" else x.relu()
     if role == "layers":

@@ -84,13 +84,17 @@ def sample_categorical(logits: Any) -> tuple[Any, Any]:
 def sample_gaussian(logits: Any) -> tuple[Any, Any]:
     """`sample` and `logp` of `TorchDiagGaussian`. NumPy does what rounds the same in both."""
     torch = sys.modules["torch"]
-    mean, log_std = logits.detach().chunk(2, -1)
-    std = log_std.exp()
-    actions = torch.normal(mean, std)
-    offset, spread = actions.numpy() - mean.numpy(), std.numpy()
+    values, width = logits.detach().numpy(), logits.shape[-1] // 2
+    std = torch.from_numpy(values[..., width:]).exp()
+    mean, spread = values[..., :width], std.numpy()
     with np.errstate(all="ignore"):
+        if math.isnan(np.add.reduce(spread, None)):
+            torch.normal(std, std)  # For its error.
+        actions = torch.randn_like(std.contiguous()).numpy() * spread + mean
+        offset = actions - mean
         logp = -(offset * offset) / (2 * (spread * spread)) - std.log().numpy()
-    return actions, torch.from_numpy(logp - math.log(math.sqrt(2 * math.pi))).sum(-1)
+    logp -= math.log(math.sqrt(2 * math.pi))
+    return torch.from_numpy(actions), torch.from_numpy(logp).sum(-1)
 
 
 def sampled(kind: type, batch: dict[str, Any]) -> bool:
