@@ -4,8 +4,8 @@
 
 # `python -m feedstock renumber` rewrites these two. The second is a digest of all that
 # goes into the packages, so that changed packages never ship under an old name.
-{% set build_number = 28 %}
-{% set contents = "ca4ae7e" %}
+{% set build_number = 29 %}
+{% set contents = "07e36d7" %}
 
 # The newest TensorFlow that exports every symbol the Metal plug-in imports.
 {% set tensorflow_version = "2.19.1" %}

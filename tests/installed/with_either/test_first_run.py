@@ -14,13 +14,22 @@ NEWS = "Generated new authentication token|Started a local Ray instance|Trainabl
 NEWS += "|object store is using|/dev/shm"
 
 
-def test_the_readme_example_raises_no_alarm():
-    lines = [line for line in run_python(EXAMPLE).splitlines() if not re.search(NEWS, line)]
+def assert_only_results(script):
+    lines = [line for line in run_python(script).splitlines() if not re.search(NEWS, line)]
     if shutil.which("nvidia-smi"):
         lines = [line for line in lines if "gputil" not in line]
     results = [line for line in lines if re.fullmatch(r"[\d.]+", line)]
     assert lines == results, "\n".join(lines)
     assert len(results) == 2
+
+
+def test_the_readme_example_raises_no_alarm():
+    assert_only_results(EXAMPLE)
+
+
+def test_a_run_in_one_process_raises_no_alarm():
+    small = ".env_runners(num_env_runners=0).training(train_batch_size=256, num_epochs=1)"
+    assert_only_results(EXAMPLE.replace(".build_algo", small + ".build_algo"))
 
 
 @pytest.mark.slow

@@ -3,8 +3,9 @@
 DreamerV3 would take hours, so test_exact_critics.py sets its critic by hand.
 """
 
+from importlib.util import find_spec
+
 import pytest
-from ray.rllib.utils import flavour
 from scenarios import known_answers
 from scenarios.known_answers import Cell
 
@@ -42,7 +43,7 @@ def with_own_code(cell):
     return cell.task in ("time-limit", "choice") and not shared & set(cell.options)
 
 
-if flavour.selected() == "torch":
+if find_spec("torch"):
     CELLS = [*cells("new"), *filter(with_own_code, cells("torch"))]
 else:
     CELLS = [*cells("tf2"), *filter(with_own_code, cells("tf"))]
@@ -65,5 +66,5 @@ def test_it_learns_the_answer(cell):
 
 @pytest.mark.usefixtures("patient_ray")
 def test_a_time_limit_without_gae():
-    mode = "torch" if flavour.selected() == "torch" else "tf"
+    mode = "torch" if find_spec("torch") else "tf"
     known_answers.check(Cell(mode, "PPO", "time-limit", ("no-gae",)))
