@@ -14,7 +14,6 @@ import sys
 
 
 def add_device(torch):
-    ctypes.CDLL(os.environ["MPS_STANDIN_LIBRARY"])
     torch._C._has_mps = True
     torch._C._mps_is_available = lambda: True
     torch._C._mps_is_in_bad_fork = lambda: False
@@ -55,6 +54,8 @@ class AfterImport:
         execute = spec.loader.exec_module
 
         def execute_and_hook(module):
+            if name == "torch":  # Before PyTorch settles which kinds of GPU it has.
+                ctypes.CDLL(os.environ["MPS_STANDIN_LIBRARY"])
             execute(module)
             self.hooks[name](module)
 

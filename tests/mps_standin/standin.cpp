@@ -10,6 +10,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
+#include <ATen/detail/CUDAHooksInterface.h>
 #include <ATen/detail/MPSHooksInterface.h>
 #include <ATen/native/CPUFallback.h>
 #include <ATen/ops/_reshape_alias_native.h>
@@ -225,6 +226,12 @@ struct MPSHooks : MPSHooksInterface {
   }
 };
 
+// PyPI's PyTorch for Linux is built for CUDA, and refuses a second kind of GPU.
+struct NoCUDA : CUDAHooksInterface {
+  explicit NoCUDA(CUDAHooksArgs = {}) {}
+};
+
+C10_REGISTER_CLASS_WITH_PRIORITY(CUDAHooksRegistry, CUDAHooks, c10::REGISTRY_PREFERRED, NoCUDA);
 REGISTER_MPS_HOOKS(MPSHooks);
 REGISTER_ALLOCATOR(kMPS, &::allocator)
 C10_REGISTER_GUARD_IMPL(MPS, OneDeviceGuard)
