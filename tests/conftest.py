@@ -7,8 +7,17 @@ import pytest
 from feedstock import toolchain
 from feedstock.process import remove
 
-# Long runs first, so that both workers finish together.
-FIRST = ("test_readme.py", "test_build.py", "test_compare.py", "test_installed.py")
+# Long runs first, so that both workers finish together. The installer's tests need no packages,
+# so they fill the wait for the first build.
+FIRST = (
+    "test_readme.py",
+    "test_build.py",
+    "test_bundle_installer.py",
+    "test_compare.py",
+    "test_export.py",
+    "test_bundle.py",
+    "test_installed.py",
+)
 
 
 def pytest_addoption(parser):

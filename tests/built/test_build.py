@@ -17,6 +17,9 @@ from support import (
 from feedstock import configs, emulation, package_tests, recipe_files, requirements, toolchain
 from feedstock.packages import name_of
 
+# Builds take turns, so a second worker here would only wait for the first.
+pytestmark = pytest.mark.xdist_group("builds")
+
 
 def test_linux_packages_pass_their_own_tests(linux_build):
     results = outcomes(linux_build)

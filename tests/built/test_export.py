@@ -83,6 +83,7 @@ def arm_wheels(workshop):
     return workshop.once("arm-wheels", make)
 
 
+@pytest.mark.slow
 def test_a_cortex_a53_sends_rllibs_actions(workshop, exported, arm_wheels):
     if obstacle := emulation.obstacle():
         pytest.skip(obstacle)

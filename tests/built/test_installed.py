@@ -7,11 +7,13 @@ from support import environments_for
 from feedstock import ROOT
 
 FILES = [*sorted(ROOT.glob("tests/installed/*/test_*.py")), ROOT / "recipe/tests/test_mps.py"]
-# To keep CI within its time. Those for TensorFlow run there with PyTorch, on the same code.
+# To keep CI within its time. Those for TensorFlow run there with PyTorch.
 ONLY_WITH_SLOW = """
-    test_everyday_use-tf test_forked_runners-tf test_idle_driver-tf test_no_cluster-tf
-    test_export_command-tf_export test_portable_files-tf_export test_second_runtime-tf_export
-    test_same_results-torch test_two_clusters-dashboard test_virtual_mac-mps
+    test_acting-tf test_everyday_use-tf test_first_run-tf test_forked_runners-tf
+    test_idle_driver-tf test_no_cluster-tf test_promise-tf test_export_command-tf_export
+    test_exported_actions-tf_export test_portable_files-tf_export test_second_runtime-tf_export
+    test_same_results-torch test_template_trouble-torch test_two_clusters-dashboard
+    test_virtual_mac-mps
 """.split()  # noqa: SIM905
 RUNS = [
     pytest.param(
