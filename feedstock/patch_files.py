@@ -70,6 +70,5 @@ def without_positions(text: str) -> str:
     return re.sub(r"(?m)^@@ .*", "@@", text)
 
 
-def changed_lines(patch: Path) -> int:
-    diff = patch.read_text("utf-8").partition("\n---\n")[2]
-    return len(re.findall(r"(?m)^(?!--- a/|\+\+\+ b/)[-+]", diff))
+def hunks(patch: Path) -> int:
+    return patch.read_text("utf-8").partition("\n---\n")[2].count("\n@@ ")

@@ -57,8 +57,8 @@ def _by_topic(root: Path, lines_of: Callable[[Path, Path], list[str]], *head: st
 def pages(root: Path) -> dict[Path, str]:
     """Each page as it should be."""
     series = patching.series("ray", root / "recipe" / "patches")
-    lines = sum(map(patch_files.changed_lines, series))
-    size = f"\nThe {len(series)} patches change {lines:,} lines of Ray.\n"
+    hunks = sum(map(patch_files.hunks, series))
+    size = f"\nThe {len(series)} patches have {hunks} hunks. Each hunk can conflict with a new Ray.\n"
     parts = {
         "patches.md": size + _by_topic(root, _row, "| Patch | Why | Status |", "|---|---|---|"),
         "differences.md": _by_topic(root, _items),

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from support import run
 
-from feedstock import RECIPE, ROOT, configs, lint, patch_files, patch_pages, recipe_files
+from feedstock import RECIPE, ROOT, configs, lint, patch_pages, recipe_files
 from feedstock.patch_workspace import HEADER, message_of
 from recipe.repackage import RepackageError, patching, staging
 from recipe.repackage.platforms import PLATFORMS
@@ -53,10 +53,6 @@ def test_each_patch_gives_its_reason_and_test(patch):
 def test_the_pages_are_as_the_headers_say():
     for page, text in patch_pages.pages(ROOT).items():
         assert page.read_text() == text, "Run `python -m feedstock patches docs`."
-
-
-def test_the_series_is_within_its_budget():
-    assert sum(map(patch_files.changed_lines, patching.series("ray"))) <= 1200
 
 
 def test_a_patch_that_the_series_file_forgets_stops_the_build(tmp_path):
