@@ -6,7 +6,7 @@ import sys
 if sys.version_info < (3, 9):  # noqa: UP036
     sys.exit("error: build-locally.py needs Python 3.9 or newer.")
 
-from feedstock.build_cli import main
+from feedstock.build.cli import main
 
 if __name__ == "__main__":
     main()

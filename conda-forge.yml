@@ -22,7 +22,7 @@ provider:
   win_64: None
 remote_ci_setup:
   - conda-forge-ci-setup=4
-  # The one that feedstock/toolchain.py pins, and the tests build with.
+  # The one that feedstock/bootstrap/toolchain.py pins, and the tests build with.
   - conda-build=26.3.0
 skip_render:
   - .gitattributes

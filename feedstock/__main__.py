@@ -11,9 +11,12 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import RECIPE, ROOT, channel_audit, solves, toolchain
+from . import RECIPE, ROOT
+from .audit import cli as audit_cli
+from .bootstrap import toolchain
+from .bootstrap.errors import exit_with
 from .bundle import cli as bundle
-from .errors import exit_with
+from .upkeep import solves
 
 Options = argparse.Namespace
 WORKSPACE = ROOT / "patch-workspace"
@@ -29,32 +32,37 @@ def _test(options: Options) -> None:
 
 
 def _lint(_: Options) -> int:
-    from . import lint
+    from .upkeep import lint
 
     return lint.run()
 
 
 def _renumber(_: Options) -> None:
-    from . import numbering
+    from .build import numbering
 
     print("Renumbered meta.yaml." if numbering.renumber(RECIPE) else "Nothing changed.")
 
 
 def _rerender(_: Options) -> None:
-    from . import rerender
+    from .upkeep import rerender
 
     print("\n".join(f"Changed {path}" for path in rerender.rerender(ROOT)) or "Nothing changed.")
 
 
 def _bump(options: Options) -> None:
-    from . import bump
+    from .series import bump
 
     step = bump.abort if options.abort else bump.resume if options.resume else bump.bump
     step(options.version, ROOT, options.dir.expanduser().resolve())
 
 
 def _patches(options: Options) -> None:
-    from . import bump, patch_pages, patch_workspace
+    if options.action == "test":
+        script, workspace = ROOT / "tests/kit/try_workspace.py", options.dir.expanduser().resolve()
+        variables = {**os.environ, "PYTHONPATH": str(ROOT)}
+        os.execve(sys.executable, [sys.executable, script, workspace, *options.others], variables)
+
+    from .series import bump, patch_pages, patch_workspace
 
     workspace = options.dir.expanduser().resolve()
     if options.action == "edit":
@@ -98,8 +106,8 @@ def parser() -> argparse.ArgumentParser:
     command("lock", lambda _: toolchain.lock(), "pin the toolchain's packages by hash", False)
     command("renumber", _renumber, "after a change to recipe/, give the packages new names")
     command("rerender", _rerender, "regenerate the CI files with conda-smithy")
-    audit = command("audit", channel_audit.run, "audit a channel before it is uploaded")
-    channel_audit.add_arguments(audit)
+    audit = command("audit", audit_cli.run, "audit a channel before it is uploaded")
+    audit_cli.add_arguments(audit)
     solves.add_arguments(command("solve", solves.run, "try each flavour on today's conda-forge"))
     bundle.add_arguments(
         command("bundle", bundle.run, "make one file that installs with no network", False)
@@ -111,7 +119,7 @@ def parser() -> argparse.ArgumentParser:
     stopped("--continue", dest="resume", action="store_true", help="go on after a conflict")
     stopped("--abort", action="store_true", help="give up after a conflict, and leave nothing")
     patches = command("patches", _patches, "edit Ray's patch series with git")
-    patches.add_argument("action", choices=("edit", "save", "docs"))
+    patches.add_argument("action", choices=("edit", "test", "save", "docs"))
     patches.add_argument("--ray", metavar="VERSION", help="with edit: rebase onto this release")
     for uses_git in (bump, patches):
         uses_git.add_argument("--dir", type=Path, default=WORKSPACE, help="the workspace")
@@ -139,7 +147,7 @@ def run() -> int:
     options.others = others
     if options.command == "bundle" and not any(word.startswith("-") for word in others):
         options.specs = [*options.specs, *others]  # argparse leaves those that follow an option.
-    elif others and options.command != "test":
+    elif others and "test" not in (options.command, getattr(options, "action", None)):
         parser().error(f"unrecognized arguments: {' '.join(others)}")
     if options.in_toolchain:
         toolchain.enter(["-m", "feedstock", *sys.argv[1:]])

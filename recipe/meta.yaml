@@ -4,8 +4,8 @@
 
 # `python -m feedstock renumber` rewrites these two. The second is a digest of all that
 # goes into the packages, so that changed packages never ship under an old name.
-{% set build_number = 29 %}
-{% set contents = "07e36d7" %}
+{% set build_number = 30 %}
+{% set contents = "979d7bd" %}
 
 # The newest TensorFlow that exports every symbol the Metal plug-in imports.
 {% set tensorflow_version = "2.19.1" %}
@@ -75,7 +75,7 @@ requirements:
     - setuptools  # [ray_origin == "source"]
     - wheel  # [ray_origin == "source"]
 
-# Run requirements follow the wheels' own metadata; feedstock/requirements.py
+# Run requirements follow the wheels' own metadata; feedstock/artifacts/requirements.py
 # holds every difference, with its reason.
 outputs:
   - name: ray-core

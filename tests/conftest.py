@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from feedstock import toolchain
-from feedstock.process import remove
+from feedstock.bootstrap import toolchain
+from feedstock.bootstrap.process import remove
 
 # Long runs first, so that both workers finish together. The installer's tests need no packages,
 # so they fill the wait for the first build.
@@ -47,6 +47,6 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent.name == "quick":
+        if item.path.is_relative_to(Path(__file__).with_name("unit")):
             item.add_marker(pytest.mark.quick)
     items.sort(key=lambda item: (*FIRST, item.path.name).index(item.path.name))

@@ -15,8 +15,8 @@ jobs:
       fail-fast: false
       matrix:
         command:
-          - test --slow --ignore=tests/built/test_newest_torch.py
-          - test --slow tests/built/test_newest_torch.py
+          - test --slow --ignore=tests/packages/test_newest_torch.py
+          - test --slow tests/packages/test_newest_torch.py
           - compare --all
           - solve
     name: ${{ matrix.command }}
@@ -48,7 +48,7 @@ jobs:
         name: The patches' tests, and every known answer
         if: hashFiles('bump-report.md') != ''
         run: >-
-          python3 -m feedstock test --slow tests/built/test_installed.py
+          python3 -m feedstock test --slow tests/packages/test_installed.py
           -k "not -slow or answers or critics"
       - id: compare
         if: ${{ !cancelled() && hashFiles('bump-report.md') != '' }}

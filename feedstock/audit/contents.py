@@ -9,7 +9,7 @@ from pathlib import Path
 
 from recipe.repackage import layout
 
-from ..packages import Package
+from ..artifacts.packages import Package
 
 
 def _in_site_packages(path: str) -> str:

@@ -10,7 +10,7 @@ from elftools.elf.elffile import ELFFile
 
 from recipe.repackage.platforms import PLATFORMS
 
-from ..packages import Package, name_of
+from ..artifacts.packages import Package, name_of
 
 MAGIC = b"\x7fELF"
 

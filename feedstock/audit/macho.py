@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from pathlib import Path
 
-from ..packages import Package, name_of
+from ..artifacts.packages import Package, name_of
 from .findings import Findings
 from .macho_file import MachOFile
 

@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from .. import toolchain
-from ..configs import host_platform
-from ..errors import FeedstockError
-from ..process import Log
+from ..bootstrap import toolchain
+from ..bootstrap.configs import host_platform
+from ..bootstrap.errors import FeedstockError
+from ..bootstrap.process import Log
 from . import chart
 from .contenders import Contenders
 from .figures import Figure, as_table, compare, per_further_runner

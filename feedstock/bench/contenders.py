@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-from .. import RECIPE, ROOT, configs, recipe_files, toolchain
-from ..environments import Installer
-from ..errors import FeedstockError
-from ..process import Command, Log
+from .. import RECIPE, ROOT
+from ..artifacts import recipe_files
+from ..artifacts.environments import Installer
+from ..bootstrap import configs, toolchain
+from ..bootstrap.errors import FeedstockError
+from ..bootstrap.process import Command, Log
 from .figures import Run
 
 CONFIG = configs.find("linux-64", configs.DEFAULT_PYTHON)

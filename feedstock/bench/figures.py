@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..report import table
+from ..build.report import table
 
 Run = Callable[[], dict[str, float]]
 FEWEST_RUNS, MOST_RUNS = 4, 12

@@ -18,8 +18,10 @@ from typing import Any
 import yaml
 import zstandard
 
-from .. import RECIPE, ROOT, configs, recipe_files, toolchain
-from ..process import Command
+from .. import RECIPE, ROOT
+from ..artifacts import recipe_files
+from ..bootstrap import configs, toolchain
+from ..bootstrap.process import Command
 from .contenders import CONFIG, SITE_PACKAGES, Contenders
 from .figures import Run
 

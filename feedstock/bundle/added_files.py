@@ -10,7 +10,7 @@ import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from ..errors import FeedstockError
+from ..bootstrap.errors import FeedstockError
 from .lock_file import Lock
 
 FOLDER = "files"

@@ -7,8 +7,8 @@ import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import toolchain
-from ..process import Log
+from ..bootstrap import toolchain
+from ..bootstrap.process import Log
 from .lock_file import Lock
 
 # By hash, because installing changes a file's time. Some packages ship files for other

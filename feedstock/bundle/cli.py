@@ -9,7 +9,8 @@ from pathlib import Path
 
 from recipe.repackage.platforms import GLIBC
 
-from .. import ROOT, toolchain
+from .. import ROOT
+from ..bootstrap import toolchain
 
 
 def _path(text: str) -> Path:

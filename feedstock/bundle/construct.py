@@ -8,8 +8,9 @@ from pathlib import Path
 from conda.base.constants import DEFAULT_CHANNEL_ALIAS
 from conda_package_handling.api import extract
 
-from .. import channel, toolchain
-from ..process import Command, Log
+from ..artifacts import channel
+from ..bootstrap import toolchain
+from ..bootstrap.process import Command, Log
 from .lock_file import CONDA_FORGE, LOCAL, Lock, Locked
 
 # What the installed environment records, in place of the user's mirror and folder.

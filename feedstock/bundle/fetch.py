@@ -13,9 +13,9 @@ from conda.gateways.connection.download import download
 from conda.models.channel import Channel
 from requests import RequestException
 
-from .. import toolchain
-from ..errors import FeedstockError
-from ..process import NO_NETWORK, Log
+from ..bootstrap import toolchain
+from ..bootstrap.errors import FeedstockError
+from ..bootstrap.process import NO_NETWORK, Log
 from .lock_file import CONDA_FORGE, LOCAL, Locked
 
 NEW_SET = "drop --lock to choose a new set"

@@ -8,8 +8,8 @@ import sys
 from dataclasses import dataclass
 
 from .. import RECIPE
-from ..errors import FeedstockError
-from ..packages import name_of
+from ..artifacts.packages import name_of
+from ..bootstrap.errors import FeedstockError
 
 # The chip, the release of Jetson Linux, and the glibc of that release's Ubuntu.
 BOARDS = {

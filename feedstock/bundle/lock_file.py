@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import FeedstockError
+from ..bootstrap.errors import FeedstockError
 from .request import Request, clean_spec
 
 FORMAT = 1

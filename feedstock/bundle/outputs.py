@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import FeedstockError
-from ..process import uninterrupted
+from ..bootstrap.errors import FeedstockError
+from ..bootstrap.process import uninterrupted
 from .fetch import sha256
 from .installer import SIGNATURE
 from .lock_file import FORMAT_KEY

@@ -8,10 +8,13 @@ from typing import Any
 
 from conda.models.match_spec import MatchSpec
 
-from .. import build, build_cli, configs, origins, recipe_files
-from ..errors import FeedstockError
-from ..packages import name_of
-from ..process import Log
+from ..artifacts import recipe_files
+from ..artifacts.packages import name_of
+from ..bootstrap import configs, origins
+from ..bootstrap.errors import FeedstockError
+from ..bootstrap.process import Log
+from ..build import cli as build_cli
+from ..build import steps as build_steps
 from .request import Request
 
 
@@ -63,7 +66,7 @@ def provide(request: Request, channel: Path, no_test: bool, log: Log) -> None:
         log.note(f"{channel} lacks {', '.join(specs)} for {request.config}, so it is built first.")
         arguments = [f"--output-dir={channel}", *(["--no-test"] if no_test else [])]
         chosen = [request.config]
-        build.run(
+        build_steps.run(
             chosen, origins.choose(None, None, chosen), build_cli.parser().parse_args(arguments)
         )
         print()

@@ -10,9 +10,9 @@ from rattler.exceptions import InvalidMatchSpecError
 
 from recipe.repackage.platforms import GLIBC, PLATFORMS
 
-from .. import configs
-from ..errors import FeedstockError
-from ..packages import name_of
+from ..artifacts.packages import name_of
+from ..bootstrap import configs
+from ..bootstrap.errors import FeedstockError
 from . import jetson
 
 DEFAULT_SPEC = "ray-rllib-torch"

@@ -10,10 +10,10 @@ from typing import Any
 
 from recipe.repackage.platforms import PLATFORMS
 
-from .. import locks, toolchain
-from ..conda_settings import INDEX_TTL
-from ..errors import FeedstockError
-from ..process import Command, network_or_disk_trouble
+from ..bootstrap import locks, toolchain
+from ..bootstrap.conda_settings import INDEX_TTL
+from ..bootstrap.errors import FeedstockError
+from ..bootstrap.process import Command, network_or_disk_trouble
 from .lock_file import CONDA_FORGE, LOCAL, Lock, Locked
 from .request import Request
 

@@ -9,10 +9,10 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from .. import toolchain
-from ..errors import FeedstockError
-from ..packages import name_of
-from ..process import Log, exclusive, remove
+from ..artifacts.packages import name_of
+from ..bootstrap import toolchain
+from ..bootstrap.errors import FeedstockError
+from ..bootstrap.process import Log, exclusive, remove
 from . import added_files, bytecode, installer, lock_file, own_packages, request
 from .construct import construct, packages_size
 from .fetch import fetch

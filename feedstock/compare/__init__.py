@@ -9,11 +9,14 @@ from pathlib import Path
 
 from recipe.repackage import patching
 
-from .. import patch_files, report, toolchain
-from ..configs import host_platform
-from ..errors import FeedstockError
-from ..process import Log, ended_together
-from . import examples, programs, verdicts
+from ..bootstrap import toolchain
+from ..bootstrap.configs import host_platform
+from ..bootstrap.errors import FeedstockError
+from ..bootstrap.process import Log, ended_together
+from ..build import report
+from ..series import patch_files
+from . import examples, verdicts
+from . import seeded as seeded_programs
 from .sides import RELEASES, Sides, releases_in_history
 from .verdicts import Verdict
 
@@ -34,7 +37,7 @@ def _choose(names: list[str], everything: bool, known: dict[str, bool]) -> list[
 
 def compare(names: list[str], everything: bool, sides: Sides) -> tuple[list[Verdict], list[str]]:
     """Each program's verdict, and all that is wrong."""
-    seeded = {program.label: program for program in programs.listed()}
+    seeded = {program.label: program for program in seeded_programs.listed()}
     known = {label: program.quick for label, program in seeded.items()}
     known |= {name: name in examples.QUICK for name in examples.listed()}
     chosen = _choose(names, everything, known)
@@ -54,7 +57,7 @@ def compare(names: list[str], everything: bool, sides: Sides) -> tuple[list[Verd
     ):
         running = [seeded[name] for name in chosen if name in seeded and name not in skipped]
         sides.log.step(f"Running {len(running)} seeded programs")
-        found = programs.run(sides, running, declared, Path(folder), pool)
+        found = seeded_programs.run(sides, running, declared, Path(folder), pool)
         sides.log.step(f"Running {sum(name not in seeded for name in chosen)} of Ray's examples")
         found += pool.map(run_example, [name for name in chosen if name not in seeded])
     problems = [f"{verdict.name}/{problem}" for verdict in found for problem in verdict.problems]

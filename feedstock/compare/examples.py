@@ -7,7 +7,8 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from .. import recipe_files, toolchain
+from ..artifacts import recipe_files
+from ..bootstrap import toolchain
 from .sides import CONFIG, OURS, STOCK, Sides
 from .verdicts import Verdict
 

@@ -16,15 +16,17 @@ from recipe.repackage import digest, patching
 from recipe.repackage.staging import add_sources
 from recipe.repackage.wheels import Wheel
 
-from .. import RECIPE, ROOT, configs, recipe_files, releases, toolchain
-from ..environments import Installer
-from ..process import Command, Log, exclusive, remove
+from .. import RECIPE, ROOT
+from ..artifacts import recipe_files, releases
+from ..artifacts.environments import Installer
+from ..bootstrap import configs, toolchain
+from ..bootstrap.process import Command, Log, exclusive, remove
 
 OURS, STOCK = "ours", "stock"
 # Our releases: each commit, and the Ray that it packaged.
 RELEASES = {"0403953": "2.61.0", "0c2abc1": "2.61.0"}
 SPECS = {"torch": ["ray-rllib-torch", "ray-client"], "tf": ["ray-rllib-tf"]}
-PROGRAMS = ROOT / "tests" / "comparison"
+PROGRAMS = Path(__file__).with_name("programs")
 CONFIG = configs.find(*releases.REFERENCE)
 
 
@@ -94,7 +96,7 @@ class Sides:
         return self._once(side, lambda folder: self._rebuild(side, folder))
 
     def command(self, flavour: str, side: str, script: str) -> Command:
-        """Runs a file of tests/comparison/ on loopback, with nothing left to chance."""
+        """Runs a file of programs/ on loopback, with nothing left to chance."""
         path = os.pathsep.join(map(str, filter(None, [self.ray(side), PROGRAMS, RECIPE / "tests"])))
         variables = [f"PYTHONPATH={path}", "PYTHONHASHSEED=0", "OMP_NUM_THREADS=1"]
         variables += ["RAY_worker_niceness=0", f"RLLIB_FRAMEWORK={flavour}"]

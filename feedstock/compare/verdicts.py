@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ..patch_files import Difference
+from ..series.patch_files import Difference
 
 ERROR = "error"
 # Before a pattern, it excuses only a change of rounding.

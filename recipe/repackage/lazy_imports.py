@@ -51,8 +51,8 @@ MODULES = (
     "tune/**/*.py",
 )
 
-MODULE_HELPER = "from ray._common.lazy_import import LazyModule as _LazyModule"
-NAMES_HELPER = "from ray._common.lazy_import import lazy_names as _lazy_names"
+MODULE_HELPER = "from ray._distro.lazy_imports import LazyModule as _LazyModule"
+NAMES_HELPER = "from ray._distro.lazy_imports import lazy_names as _lazy_names"
 
 Node = ast.stmt | ast.expr
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)

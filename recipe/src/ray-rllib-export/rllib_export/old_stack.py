@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import tree
+from ray.rllib._distro.learning.discrete_start import StartChoices
 from ray.rllib.connectors.action.clip import ClipActionsConnector
 from ray.rllib.connectors.action.immutable import ImmutableActionsConnector
 from ray.rllib.connectors.action.lambdas import ConvertToNumpyConnector
 from ray.rllib.connectors.action.normalize import NormalizeActionsConnector
-from ray.rllib.utils.first_choice import StartChoices
 from rllib_evaluate.old_stack import OldStackActor
 
 from . import frameworks, operations, views

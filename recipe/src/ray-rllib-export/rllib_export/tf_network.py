@@ -9,18 +9,18 @@ import numpy as np
 import tensorflow as tf
 import tf2onnx
 import tree
-from ray.rllib.utils import tf_export
+from ray.rllib._distro.tf import saved_model
 
 from .graph import OPSET, Network, numbered
 
 
 def of_policy(policy: Any, examples: list[dict[str, Any]]) -> Network:
-    policy = tf_export.eager_copy(policy) if policy.framework == "tf" else policy
+    policy = saved_model.eager_copy(policy) if policy.framework == "tf" else policy
     takes = tree.map_structure(lambda *rows: np.concatenate(rows), *examples)
 
     def act(leaves: Any) -> Any:
         columns = tree.unflatten_as(takes, leaves)
-        outputs, distribution = tf_export.forward(policy, columns["obs"], columns)
+        outputs, distribution = saved_model.forward(policy, columns["obs"], columns)
         states = [tensor for name, tensor in outputs.items() if name.startswith("state_out_")]
         return distribution.deterministic_sample(), states
 

@@ -12,11 +12,11 @@ import numpy as np
 import onnx
 import torch
 import tree
+from ray.rllib._distro import own_code
 from ray.rllib.connectors.module_to_env import GetActions
 from ray.rllib.core.distribution.torch.torch_distribution import TorchDeterministic
 from ray.rllib.policy import torch_policy, torch_policy_v2
 from ray.rllib.policy.sample_batch import SampleBatch
-from ray.rllib.utils import own_code
 
 from . import torch_substitutes
 from .errors import ExportError

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import tree
+from ray.rllib._distro.learning import flat_layout
 from ray.rllib.connectors.agent import mean_std_filter
 from ray.rllib.connectors.agent.clip_reward import ClipRewardAgentConnector
 from ray.rllib.connectors.agent.obs_preproc import ObsPreprocessorConnector
@@ -14,7 +15,6 @@ from ray.rllib.connectors.agent.state_buffer import StateBufferConnector
 from ray.rllib.connectors.agent.view_requirement import ViewRequirementAgentConnector
 from ray.rllib.evaluation.collectors.agent_collector import AgentCollector
 from ray.rllib.models import preprocessors
-from ray.rllib.utils import flat_layout
 from ray.rllib.utils.numpy import convert_to_numpy
 
 from . import memory, operations

@@ -17,7 +17,7 @@ MODULES = {"torch": "torch", "tf": "tensorflow"}
 CONDA_PACKAGES = {"torch": "pytorch", "tf": "tensorflow"}
 INSTALL_A_FLAVOUR = "Run `conda install ray-rllib-torch`, or `conda install ray-rllib-tf`."
 
-# The files that ray/rllib/utils/flavour.py goes by. They outlast `pip uninstall ray`.
+# The files that ray/rllib/_distro/flavour.py goes by. They outlast `pip uninstall ray`.
 MARKERS = Path(__file__).parents[1] / "ray" / "rllib" / "_flavours"
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from . import Check
 
 NAME = "worker_template"
-SWITCH = "_private/worker_template/switch.py"
+SWITCH = "_distro/worker_template/switch.py"
 FIX = "Set it to 0 or 1, or unset it."
 
 

@@ -11,9 +11,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from ray.rllib._distro import flavour
+from ray.rllib._distro.checkpoints import numpy_pickles
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.rllib.utils import flavour, numpy_pickles
 from ray.rllib.utils.checkpoints import try_import_msgpack
 
 from .errors import PolicyError, explained

@@ -6,9 +6,9 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
+from ray.rllib._distro.learning import learning_wrappers
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.rllib.env import learning_wrappers
 from ray.rllib.env.env_context import EnvContext
 from ray.rllib.utils.error import EnvError
 

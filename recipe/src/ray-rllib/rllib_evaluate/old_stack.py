@@ -87,7 +87,7 @@ def _rebuilt(state: dict[str, Any]) -> Any:
 
 def _require_every_variable(policy: Any, weights: list[Any]) -> None:
     """The others would be random, and nothing would show it."""
-    from ray.rllib.utils import tf_state
+    from ray.rllib._distro.tf import state as tf_state
 
     saved = set(map(id, tf_state.variables_for(policy, weights)))
     if lost := [variable for variable in _variables(policy.model) if id(variable) not in saved]:

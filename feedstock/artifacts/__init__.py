@@ -1,0 +1,1 @@
+"""Reads and makes the recipe's files, wheels, packages, channels and environments."""

@@ -1,0 +1,1 @@
+"""All that runs on the user's own Python 3.9, before the toolchain is there."""

@@ -1,0 +1,1 @@
+"""Builds the recipe, tests its packages and installs them: build-locally.py."""

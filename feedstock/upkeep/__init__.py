@@ -1,0 +1,1 @@
+"""The maintainer's chores: linting, rerendering, and trying solves."""

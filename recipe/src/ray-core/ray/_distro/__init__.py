@@ -1,0 +1,1 @@
+"""What these packages add to Ray's core. It loads without RLlib."""

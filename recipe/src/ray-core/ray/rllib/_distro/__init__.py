@@ -1,0 +1,1 @@
+"""What these packages add to RLlib. The patches only call into it."""

@@ -1,0 +1,1 @@
+"""What an algorithm needs in order to learn the right answer."""

@@ -1,0 +1,1 @@
+"""Ways to use less time and memory, none of which changes a result."""

@@ -1,0 +1,1 @@
+"""A smaller and quicker replay buffer for DQN and SAC."""

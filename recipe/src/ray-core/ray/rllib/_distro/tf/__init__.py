@@ -1,0 +1,1 @@
+"""The TensorFlow flavour. It goes when upstream drops the old API stack."""

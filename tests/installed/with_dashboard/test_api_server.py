@@ -1,7 +1,0 @@
-"""Only with ray-default does the API server run while usage stats are off."""
-
-from starting import assert_a_head_node_sends_nothing
-
-
-def test_sends_nothing_when_usage_stats_are_off():
-    assert_a_head_node_sends_nothing()

@@ -1,0 +1,63 @@
+"""python -m feedstock patches test: tests of tests/ray/ on a workspace's code, with no build."""
+
+import argparse
+import hashlib
+import os
+import subprocess
+from pathlib import Path
+
+from support import ISOLATED, environments_for
+from workshop import Workshop
+
+from feedstock import RECIPE, ROOT
+from feedstock.bootstrap import toolchain
+from feedstock.bootstrap.errors import FeedstockError, exit_with
+from feedstock.bootstrap.process import remove
+from recipe.repackage import digest
+
+
+def kept_workshop():
+    """The workspace takes the place of our code, so only another meta.yaml outdates it."""
+    recipe = digest.NUMBERING.sub(b"", (RECIPE / "meta.yaml").read_bytes())
+    folder = toolchain.cache() / "patch-tests" / hashlib.sha256(recipe).hexdigest()[:7]
+    if not folder.exists():
+        print("Making the environments for these tests, once. That takes a few minutes.")
+        remove(folder.parent)
+        folder.mkdir(parents=True)
+    for failure in folder.glob("*.failed"):
+        failure.unlink()
+    return Workshop(folder)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        usage="python -m feedstock patches test FILE[::NAME] [--only ENVIRONMENT] [OPTION...]",
+        allow_abbrev=False,
+    )
+    parser.add_argument("workspace", type=Path)
+    parser.add_argument("test", metavar="FILE[::NAME]")
+    parser.add_argument("--only")
+    options, for_pytest = parser.parse_known_args()
+    file = Path(options.test.partition("::")[0]).resolve()
+    if not (options.workspace / "ray").is_dir():
+        raise FeedstockError(f"{options.workspace} is no workspace. Run `patches edit` first.")
+    if file not in (*ROOT.glob("tests/ray/*/test_*.py"), RECIPE / "tests/test_mps.py"):
+        raise FeedstockError(f"{file} is no test file of tests/ray/. Name one that is.")
+    environments = environments_for(file)
+    if options.only not in (None, *environments):
+        raise FeedstockError(f"With --only, choose {' or '.join(environments)} for {file.name}.")
+
+    workshop, statuses = kept_workshop(), []
+    for environment in [options.only] if options.only else environments:
+        print(f"In the environment {environment}:", flush=True)
+        prefix, variables = workshop.setting(environment, options.workspace)
+        variables["PYTHONPATH"] += f"{os.pathsep}{file.parent}"
+        # A workspace holds the markers of both flavours.
+        variables["RLLIB_FRAMEWORK"] = "tf" if environment.startswith("tf") else "torch"
+        command = [*ISOLATED, prefix / "bin/python", "-m", "pytest", options.test, *for_pytest]
+        statuses.append(subprocess.call(command, env=variables, stdin=subprocess.DEVNULL))
+    return max(statuses)
+
+
+if __name__ == "__main__":
+    exit_with(main)

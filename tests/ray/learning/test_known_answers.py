@@ -1,0 +1,72 @@
+"""Every algorithm learns the exact values and the best actions of tasks that are solved by hand.
+
+DreamerV3 would take hours, so test_exact_critics.py sets its critic by hand.
+"""
+
+from importlib.util import find_spec
+
+import pytest
+from scenarios import known_answers
+from scenarios.known_answers import Cell
+
+pytestmark = pytest.mark.environments("torch", "tf")
+
+ONLINE = ("true-end", "time-limit", "delayed", "choice", "in-turn", "one-leaves")
+SAMPLING = ("short-fragments", "envs", "remote", "lstm")
+REPLAY = [("3-step",), ("7-step",), ("uniform",), ("uniform", "3-step"), ("envs",), ("remote",)]
+
+
+def cells(mode):
+    is_new = mode == "new"
+    for name in ("PPO", "APPO", "IMPALA"):
+        yield from (Cell(mode, name, task) for task in (*ONLINE, "memory"))
+        yield Cell(mode, name, "choice", ("box",))
+        yield from (Cell(mode, name, "time-limit", (option,)) for option in SAMPLING)
+        if is_new and name != "PPO":
+            yield Cell(mode, name, "time-limit", ("remote", "aggregator"))
+            yield Cell(mode, name, "time-limit", ("minibatches",))
+    for name in ("DQN", "SAC", "TQC") if is_new else ("DQN", "SAC"):
+        yield from (Cell(mode, name, task) for task in ONLINE)
+        yield from (Cell(mode, name, "time-limit", options) for options in REPLAY)
+        yield Cell(mode, name, "true-end", ("3-step",))
+        yield Cell(mode, name, "one-leaves", ("3-step",))
+        yield Cell(mode, name, "in-turn", ("uniform", "3-step"))
+    yield from (Cell(mode, "SAC", task, ("discrete",)) for task in ("time-limit", "choice"))
+    if is_new:
+        yield from (Cell(mode, "DQN", task, ("lstm",)) for task in ("time-limit", "memory"))
+    yield from (Cell(mode, "BC", "choice", options) for options in ((), ("box",)))
+    for name in ("MARWIL", "CQL", "IQL") if is_new else ("MARWIL", "CQL"):
+        yield from (Cell(mode, name, task) for task in ("time-limit", "choice"))
+
+
+def with_own_code(cell):
+    """The old API stack's other modes share all but their losses with tf2."""
+    shared = {"envs", "remote", "uniform", "7-step", "short-fragments", "box"}
+    return cell.task in ("time-limit", "choice") and not shared & set(cell.options)
+
+
+if find_spec("torch"):
+    CELLS = [*cells("new"), *filter(with_own_code, cells("torch"))]
+else:
+    CELLS = [*cells("tf2"), *filter(with_own_code, cells("tf"))]
+IN_CI = """
+    new-PPO-memory new-APPO-time-limit new-IMPALA-one-leaves new-DQN-time-limit-7-step
+    new-SAC-true-end-3-step new-BC-choice new-MARWIL-time-limit torch-IMPALA-time-limit
+    tf2-PPO-choice-box tf-APPO-time-limit tf-DQN-time-limit-3-step
+""".split()  # noqa: SIM905
+
+
+@pytest.mark.usefixtures("patient_ray")
+@pytest.mark.parametrize(
+    "cell",
+    [cell if str(cell) in IN_CI else pytest.param(cell, marks=pytest.mark.slow) for cell in CELLS],
+    ids=str,
+)
+def test_it_learns_the_answer(cell):
+    known_answers.check(cell)
+
+
+@pytest.mark.usefixtures("patient_ray")
+def test_a_time_limit_without_gae():
+    mode = "torch" if find_spec("torch") else "tf"
+    known_answers.check(Cell(mode, "PPO", "time-limit", ("no-gae",)))
