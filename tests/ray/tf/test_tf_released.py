@@ -1,4 +1,4 @@
-"""Checkpoints that commit 0403953 wrote give the same actions, and restore whole."""
+"""Checkpoints that earlier releases wrote give the same actions, and restore whole."""
 
 import contextlib
 import pickle
@@ -8,6 +8,7 @@ import tarfile
 import numpy as np
 import pytest
 import released_runs
+import released_third
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.policy.policy import Policy
 from ray.rllib.utils.policy import local_policy_inference
@@ -78,3 +79,17 @@ def test_policy_alone(name, folder):
     )
     expected = np.load(folder / "expected.npz")["answers"][0]
     np.testing.assert_allclose([*action, *extra["action_dist_inputs"]], expected, atol=1e-5)
+
+
+@pytest.mark.essential
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="It holds code of Python 3.11.")
+def test_a_policy_whose_pickled_code_imports_our_modules(tmp_path):
+    expected = released_third.unpack("tf", tmp_path)["with-updates"]
+    policy = Policy.from_checkpoint(str(tmp_path / "with-updates"))
+    np.testing.assert_allclose(released_third.q_values(policy), expected, rtol=1e-5)
+
+    policy.export_model(str(tmp_path / "model"))
+    assert (tmp_path / "model/saved_model.pb").exists()
+    policy.export_checkpoint(str(tmp_path / "again"))
+    again = Policy.from_checkpoint(str(tmp_path / "again"))
+    np.testing.assert_allclose(released_third.q_values(again), expected, rtol=1e-5)
