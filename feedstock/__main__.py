@@ -23,12 +23,9 @@ WORKSPACE = ROOT / "patch-workspace"
 
 
 def _test(options: Options) -> None:
-    marker = "quick" if options.quick else "" if options.slow else "not slow"
-    # Two at a time, each taking the next test when it is free.
-    workers = [] if options.quick else ["-n2", "--dist=loadgroup", "--no-loadscope-reorder"]
-    command = [sys.executable, "-m", "pytest", "-m", marker, *workers, *options.others]
-    os.chdir(ROOT)
-    os.execv(command[0], command)
+    from .upkeep import testing
+
+    testing.run(options)
 
 
 def _lint(_: Options) -> int:
@@ -98,9 +95,11 @@ def parser() -> argparse.ArgumentParser:
         added.set_defaults(run=run, in_toolchain=in_toolchain)
         return added
 
-    test = command("test", _test, "build, install and test; other options go to pytest")
-    test.add_argument("--quick", action="store_true", help="only the tests that build nothing")
-    test.add_argument("--slow", action="store_true", help="add the tests that CI leaves out")
+    test = command("test", _test, "test in under ten minutes; other options go to pytest")
+    form = test.add_mutually_exclusive_group().add_argument
+    form("--quick", action="store_true", help="only the tests that build nothing")
+    form("--all", action="store_true", help="all that CI runs, in under an hour")
+    form("--slow", action="store_true", help="also the tests that CI leaves out, which take hours")
     command("lint", _lint, "run conda-smithy lint, ruff, mypy, shellcheck and actionlint")
     # It must work while a lock cannot be installed.
     command("lock", lambda _: toolchain.lock(), "pin the toolchain's packages by hash", False)

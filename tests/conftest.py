@@ -3,13 +3,16 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from workshop import folder_for
 
 from feedstock.bootstrap import toolchain
 from feedstock.bootstrap.process import remove
+from recipe.repackage import digest
 
 # Long runs first, so that both workers finish together. The installer's tests need no packages,
 # so they fill the wait for the first build.
 FIRST = (
+    "test_essentials.py",
     "test_readme.py",
     "test_build.py",
     "test_bundle_installer.py",
@@ -25,7 +28,7 @@ def pytest_addoption(parser):
         "--reuse",
         type=Path,
         metavar="DIR",
-        help="keep built packages and environments here, and use those already there",
+        help="keep built packages and environments here, until the recipe changes",
     )
 
 
@@ -33,10 +36,8 @@ def pytest_configure(config):
     """Choose the folder in which the workers share what they build."""
     if hasattr(config, "workerinput"):
         return
-    if folder := config.getoption("--reuse"):
-        folder.mkdir(exist_ok=True)
-        for failure in folder.glob("*.failed"):
-            failure.unlink()
+    if kept := config.getoption("--reuse"):
+        folder = folder_for(kept, digest.of())
     else:
         # Beside the package cache, so that environments are made of hard links.
         folder = Path(tempfile.mkdtemp(prefix="tests-", dir=toolchain.cache()))

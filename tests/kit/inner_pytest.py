@@ -19,14 +19,15 @@ class Result:
     text: str
 
 
-def run_pytest(prefix, test, variables, *options):
-    """`test` is a file or a test in it. Return the results, and all that was printed."""
-    folder = (ROOT / test.partition("::")[0]).parent
-    # Ray's workers import the test's module too.
-    variables = {**variables, "PYTHONPATH": f"{variables['PYTHONPATH']}{os.pathsep}{folder}"}
+def run_pytest(prefix, tests, variables, *options):
+    """`tests` are files, or tests in them. Return the results, and all that was printed."""
+    tests = [str(ROOT / test) for test in tests]
+    # Ray's workers import the tests' modules too.
+    folders = dict.fromkeys(os.path.dirname(test.partition("::")[0]) for test in tests)
+    variables = {**variables, "PYTHONPATH": os.pathsep.join([variables["PYTHONPATH"], *folders])}
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch, "report.xml")
-        command = [*ISOLATED, prefix / "bin/python", "-m", "pytest", f"{ROOT}/{test}", *options]
+        command = [*ISOLATED, prefix / "bin/python", "-m", "pytest", *tests, *options]
         command += [f"--junitxml={report}", f"--basetemp={scratch}/tmp"]
         ran = run(*command, check=False, env=variables, cwd=scratch, timeout=3600)
         ended = (
@@ -40,11 +41,12 @@ def run_pytest(prefix, test, variables, *options):
 
 
 def _result(case):
+    name = f"{case.get('classname').rpartition('.')[2]}::{case.get('name')}"
     for tag, outcome in (("failure", "failed"), ("error", "failed"), ("skipped", "skipped")):
         if (detail := case.find(tag)) is not None:
             text = detail.get("message") if tag == "skipped" else detail.text
-            return Result(case.get("name"), outcome, text or "")
-    return Result(case.get("name"), "passed", "")
+            return Result(name, outcome, text or "")
+    return Result(name, "passed", "")
 
 
 def relay(results, subtests):

@@ -16,6 +16,7 @@ from feedstock.bootstrap import configs, toolchain
 ISOLATED = [sys.executable, RECIPE / "tests" / "isolated.py"]
 HELPERS = [RECIPE / "tests", ROOT / "tests" / "kit"]
 MPS_STANDIN = ROOT / "tests" / "fakes" / "mps_standin"
+RAY_TESTS = sorted(ROOT.glob("tests/ray/*/test_*.py"))
 SITE_PACKAGES = "lib/python3.11/site-packages"
 LINUX = configs.find("linux-64", "3.11")
 # Another Python than the default, so that CI builds more than one.

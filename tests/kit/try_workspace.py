@@ -6,26 +6,21 @@ import os
 import subprocess
 from pathlib import Path
 
-from support import ISOLATED, environments_for
-from workshop import Workshop
+from support import ISOLATED, RAY_TESTS, environments_for
+from workshop import Workshop, folder_for
 
-from feedstock import RECIPE, ROOT
+from feedstock import RECIPE
 from feedstock.bootstrap import toolchain
 from feedstock.bootstrap.errors import FeedstockError, exit_with
-from feedstock.bootstrap.process import remove
 from recipe.repackage import digest
 
 
 def kept_workshop():
     """The workspace takes the place of our code, so only another meta.yaml outdates it."""
     recipe = digest.NUMBERING.sub(b"", (RECIPE / "meta.yaml").read_bytes())
-    folder = toolchain.cache() / "patch-tests" / hashlib.sha256(recipe).hexdigest()[:7]
-    if not folder.exists():
+    folder = folder_for(toolchain.cache() / "patch-tests", hashlib.sha256(recipe).hexdigest()[:7])
+    if not any(folder.iterdir()):
         print("Making the environments for these tests, once. That takes a few minutes.")
-        remove(folder.parent)
-        folder.mkdir(parents=True)
-    for failure in folder.glob("*.failed"):
-        failure.unlink()
     return Workshop(folder)
 
 
@@ -41,7 +36,7 @@ def main():
     file = Path(options.test.partition("::")[0]).resolve()
     if not (options.workspace / "ray").is_dir():
         raise FeedstockError(f"{options.workspace} is no workspace. Run `patches edit` first.")
-    if file not in (*ROOT.glob("tests/ray/*/test_*.py"), RECIPE / "tests/test_mps.py"):
+    if file not in (*RAY_TESTS, RECIPE / "tests/test_mps.py"):
         raise FeedstockError(f"{file} is no test file of tests/ray/. Name one that is.")
     environments = environments_for(file)
     if options.only not in (None, *environments):

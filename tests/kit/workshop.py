@@ -31,6 +31,17 @@ ENVIRONMENTS = {
 }
 
 
+def folder_for(kept, recipe_digest):
+    """A folder in `kept` for a workshop of that recipe. Those of other recipes are removed."""
+    folder = kept / f"recipe-{recipe_digest}"
+    for outdated in set(kept.glob("recipe-" + "[0-9a-f]" * 7)) - {folder}:
+        remove(outdated)
+    folder.mkdir(parents=True, exist_ok=True)
+    for failure in folder.glob("*.failed"):
+        failure.unlink()
+    return folder
+
+
 class Workshop:
     def __init__(self, folder):
         self.folder = folder
@@ -59,7 +70,8 @@ class Workshop:
         def make(printed):
             failure = printed.with_suffix(".failed")
             assert not failure.exists(), failure.read_text()
-            options = [] if config in (LINUX, MAC) else ["--no-test"]
+            # test_build.py runs the packages' own tests, so that nothing waits for them.
+            options = [] if config == MAC else ["--no-test"]
             result = build_locally(
                 config.name, "--output-dir", self.output_dir, *options, check=False
             )

@@ -23,8 +23,13 @@ from feedstock.build import emulation, package_tests
 pytestmark = pytest.mark.xdist_group("builds")
 
 
-def test_linux_packages_pass_their_own_tests(linux_build):
-    results = outcomes(linux_build)
+def test_linux_packages_pass_their_own_tests(workshop):
+    tester = package_tests.Tester(
+        workshop.installer(LINUX), workshop.packages(LINUX), workshop.folder
+    )
+    outcomes = tester.test_all()
+    assert not [outcome.detail for outcome in outcomes.values() if outcome.failed]
+    results = {name: outcome.summary for name, outcome in outcomes.items()}
     # These two may lack a dependency on conda-forge; the next test fills it in.
     for name in ("ray-default", "ray-serve"):
         assert re.match("passed|not tested: conda-forge cannot supply .", results.pop(name))

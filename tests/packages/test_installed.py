@@ -1,42 +1,37 @@
-"""Each file of tests/ray/, in the environments that its marker names."""
+"""The tests of tests/ray/, in the environments that their markers name.
+
+The files of one topic share a process, unless they are marked `own_process`.
+"""
+
+from collections import defaultdict
 
 import pytest
 from inner_pytest import relay, run_pytest
-from support import environments_for
+from support import RAY_TESTS, environments_for
 
-from feedstock import ROOT
-
-FILES = [*sorted(ROOT.glob("tests/ray/*/test_*.py")), ROOT / "recipe/tests/test_mps.py"]
-# To keep CI within its time. Those for TensorFlow run there with PyTorch.
-ONLY_WITH_SLOW = """
-    test_acting-tf test_everyday_use-tf test_first_run-tf test_forked_runners-tf
-    test_idle_driver-tf test_no_cluster-tf test_promise-tf test_export_command-tf_export
-    test_exported_actions-tf_export test_portable_files-tf_export test_second_runtime-tf_export
-    test_same_results-torch test_template_trouble-torch test_two_clusters-dashboard
-    test_virtual_mac-mps
-""".split()  # noqa: SIM905
-RUNS = [
-    pytest.param(
-        str(file.relative_to(ROOT)),
-        environment,
-        marker,
-        marks=[pytest.mark.slow]
-        if marker == "slow" or f"{file.stem}-{environment}" in ONLY_WITH_SLOW
-        else [],
-        id=f"{file.stem}-{environment}" + ("-slow" if marker == "slow" else ""),
-    )
-    for file in FILES
-    for environment in environments_for(file)
-    for marker in ("not slow", "slow")
-    if marker != "slow" or "slow" in file.read_text()
-]
+from feedstock import RECIPE
 
 
-@pytest.mark.parametrize(("file", "environment", "marker"), RUNS)
-def test_file(workshop, subtests, file, environment, marker):
+def runs():
+    together = defaultdict(list)
+    for file in RAY_TESTS:
+        alone = "pytest.mark.own_process" in file.read_text()
+        for environment in environments_for(file):
+            together[file.stem if alone else file.parent.name, environment].append(file)
+    together["test_mps", "mps"] = [RECIPE / "tests/test_mps.py"]
+    # The largest first, so that the workers finish together.
+    for (name, environment), files in sorted(together.items(), key=lambda run: -len(run[1])):
+        yield pytest.param(files, environment, "not slow", id=f"{name}-{environment}")
+        for file in (file for file in files if "mark.slow" in file.read_text()):
+            label = f"{file.stem}-{environment}-slow"
+            yield pytest.param([file], environment, "slow", id=label, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("files", "environment", "marker"), list(runs()))
+def test_inside(workshop, subtests, files, environment, marker):
     prefix, variables = workshop.setting(environment)
-    results, printed = run_pytest(prefix, file, variables, "-m", marker, "--durations=5")
+    results, printed = run_pytest(prefix, files, variables, "-m", marker, "--durations=15")
     print(printed[-20000:])
     if not results:
-        pytest.skip(f"{file} has no test that is {marker}")
+        pytest.skip(f"No test in {environment} is {marker}")
     relay(results, subtests)

@@ -23,7 +23,7 @@ def newest(workshop):
 @pytest.mark.parametrize("file", FILES)
 def test_file(workshop, newest, subtests, file):
     prefix, variables = workshop.setting("torch_export", newest)
-    results, _ = run_pytest(prefix, f"tests/ray/{file}", variables, "-m", "not slow")
+    results, _ = run_pytest(prefix, [f"tests/ray/{file}"], variables, "-m", "not slow")
     assert "passed" in {result.outcome for result in results}
     relay(results, subtests)
 
@@ -31,6 +31,6 @@ def test_file(workshop, newest, subtests, file):
 def test_on_the_stand_in_for_apples_gpu(workshop, torch_env, newest, subtests):
     library = workshop.once("newest.so", lambda to: compile_mps_standin(newest / "torch", to))
     variables = with_mps_standin(library, newest)
-    results, _ = run_pytest(torch_env, "recipe/tests/test_mps.py", variables, "-m", "not slow")
+    results, _ = run_pytest(torch_env, ["recipe/tests/test_mps.py"], variables, "-m", "not slow")
     assert "passed" in {result.outcome for result in results}
     relay(results, subtests)

@@ -42,7 +42,7 @@ def results_of_its_test(patch, tree, workshop, with_flavour):
         shutil.rmtree(tree / markers, ignore_errors=True)
         if with_flavour and (prefix / SITE_PACKAGES / markers).exists():
             shutil.copytree(prefix / SITE_PACKAGES / markers, tree / markers)
-        yield run_pytest(prefix, test, variables, "-x")
+        yield run_pytest(prefix, [test], variables, "-x")
 
 
 @pytest.mark.parametrize("patch", SERIES, ids=lambda patch: patch.stem)

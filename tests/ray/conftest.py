@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from small_runs import ON_A_BUSY_MACHINE
@@ -8,6 +9,14 @@ def pytest_configure():
     # isolated.py sets this wherever it runs.
     if os.environ.get("RAY_USAGE_STATS_REPORT_URL") != "http://127.0.0.1:9/":
         raise pytest.UsageError("These tests start Ray. Run them under recipe/tests/isolated.py.")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def a_cluster_for_each_file():
+    """Files share a process, and each starts Ray as it needs it."""
+    yield
+    if ray := sys.modules.get("ray"):
+        ray.shutdown()
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from ray.rllib.evaluation.rollout_worker import RolloutWorker
 from scenarios.default_configs import OLD_STACK
 from training import raises
 
-pytestmark = pytest.mark.environments("tf")
+pytestmark = [pytest.mark.environments("tf"), pytest.mark.own_process]
 
 STAND_IN = "/CPU:1"
 hidden = []

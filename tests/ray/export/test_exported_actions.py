@@ -50,7 +50,15 @@ SUBSET = (
 REST = case_table.covering(exportable(), meetings, already=SUBSET)
 
 
-@pytest.mark.parametrize("case", [*SUBSET, *(pytest.param(c, marks=slow) for c in REST)], ids=str)
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(SUBSET[0], marks=pytest.mark.essential),
+        *SUBSET[1:],
+        *(pytest.param(case, marks=slow) for case in REST),
+    ],
+    ids=str,
+)
 def test_the_flavours_own_api_stack(case, tmp_path):
     exported_like_rllib(stack, case, tmp_path)
 

@@ -54,14 +54,16 @@ IN_CI = """
     new-SAC-true-end-3-step new-BC-choice new-MARWIL-time-limit torch-IMPALA-time-limit
     tf2-PPO-choice-box tf-APPO-time-limit tf-DQN-time-limit-3-step
 """.split()  # noqa: SIM905
+ESSENTIAL = ("new-PPO-memory", "new-DQN-time-limit-7-step", "tf2-PPO-choice-box")
+
+
+def marked(cell):
+    marks = [pytest.mark.essential] if str(cell) in ESSENTIAL else []
+    return pytest.param(cell, marks=marks if str(cell) in IN_CI else pytest.mark.slow)
 
 
 @pytest.mark.usefixtures("patient_ray")
-@pytest.mark.parametrize(
-    "cell",
-    [cell if str(cell) in IN_CI else pytest.param(cell, marks=pytest.mark.slow) for cell in CELLS],
-    ids=str,
-)
+@pytest.mark.parametrize("cell", list(map(marked, CELLS)), ids=str)
 def test_it_learns_the_answer(cell):
     known_answers.check(cell)
 

@@ -85,7 +85,13 @@ def checked_actions(algorithm, case):
 
 
 @pytest.mark.parametrize(
-    "case", [*SUBSET, *(pytest.param(case, marks=pytest.mark.slow) for case in REST)], ids=str
+    "case",
+    [
+        *(pytest.param(case, marks=pytest.mark.essential) for case in SUBSET[:2]),
+        *SUBSET[2:],
+        *(pytest.param(case, marks=pytest.mark.slow) for case in REST),
+    ],
+    ids=str,
 )
 def test_trains_restores_resumes_and_acts(case, tmp_path):
     with built(stack.config(case)) as original:

@@ -18,6 +18,7 @@ from training import built
 
 pytestmark = [
     pytest.mark.environments("torch", "tf"),
+    pytest.mark.own_process,
     pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks by default."),
 ]
 

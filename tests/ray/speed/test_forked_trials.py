@@ -21,6 +21,7 @@ from training import built
 
 pytestmark = [
     pytest.mark.environments("torch"),
+    pytest.mark.own_process,
     pytest.mark.skipif(
         "RAY_FEEDSTOCK_ISOLATED" not in os.environ,
         reason="These tests end and count processes, so they need a process namespace.",

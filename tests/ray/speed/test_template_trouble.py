@@ -29,6 +29,7 @@ from small_runs import eventually
 
 pytestmark = [
     pytest.mark.environments("torch"),
+    pytest.mark.own_process,
     pytest.mark.skipif(
         "RAY_FEEDSTOCK_ISOLATED" not in os.environ,
         reason="These tests end and count processes, so they need a process namespace.",

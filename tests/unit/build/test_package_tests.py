@@ -36,7 +36,7 @@ def test_inner_outcomes_are_told_apart(tmp_path, monkeypatch):
     (tmp_path / "test_samples.py").write_text(SAMPLES)
     monkeypatch.setattr("inner_pytest.ROOT", tmp_path)
     prefix = ROOT.joinpath(sys.prefix)
-    good, skipped, bad = run_pytest(prefix, "test_samples.py", user_variables(tmp_path))[0]
+    good, skipped, bad = run_pytest(prefix, ["test_samples.py"], user_variables(tmp_path))[0]
     assert (good.outcome, skipped.outcome, bad.outcome) == ("passed", "skipped", "failed")
     assert skipped.text == "no GPU: none here"
     assert "== 3" in bad.text
