@@ -4,10 +4,7 @@ python run_exported_policy.py [policy.onnx]
 """
 
 import os
-import runpy
 import sys
-import zipfile
-from pathlib import Path
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # PyPI's build would report to its maker.
 
@@ -15,9 +12,6 @@ import numpy as np
 import onnxruntime
 
 file = sys.argv[1] if len(sys.argv) > 1 else "policy.onnx"
-if zipfile.is_zipfile(file):  # PyTorch's own format.
-    runpy.run_path(str(Path(__file__).with_name("run_torch_policy.py")))
-    sys.exit()
 policy = onnxruntime.InferenceSession(file)
 
 # Every input and output is a batch, here of one.

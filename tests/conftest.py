@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from workshop import folder_for
 
-from feedstock.bootstrap import toolchain
+from feedstock.bootstrap import conda_settings
 from feedstock.bootstrap.process import remove
 from recipe.repackage import digest
 
@@ -40,7 +40,7 @@ def pytest_configure(config):
         folder = folder_for(kept, digest.of())
     else:
         # Beside the package cache, so that environments are made of hard links.
-        folder = Path(tempfile.mkdtemp(prefix="tests-", dir=toolchain.cache()))
+        folder = Path(tempfile.mkdtemp(prefix="tests-", dir=conda_settings.cache()))
         config.add_cleanup(lambda: remove(folder))
     os.environ["FEEDSTOCK_WORKSHOP"] = str(folder.resolve())
 

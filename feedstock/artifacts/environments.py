@@ -12,7 +12,7 @@ from pathlib import Path
 
 from recipe.repackage.platforms import PLATFORMS
 
-from ..bootstrap import toolchain
+from ..bootstrap import conda_settings, toolchain
 from ..bootstrap.conda_settings import INDEX_TTL
 from ..bootstrap.configs import Config, host_platform
 from ..bootstrap.errors import FeedstockError
@@ -61,7 +61,7 @@ class Installer:
         listing = prefix / "explicit.txt"
         listing.write_text("\n".join(["@EXPLICIT", *(p.archive.as_uri() for p in packages)]))
         # Without a hash to go by, it would reuse an earlier build of the same name.
-        with tempfile.TemporaryDirectory(dir=toolchain.cache()) as empty:
+        with tempfile.TemporaryDirectory(dir=conda_settings.cache()) as empty:
             self._micromamba("install", prefix, ["--file", str(listing)], CONDA_PKGS_DIRS=empty)
 
     def missing(self, specs: Sequence[str]) -> list[str]:
@@ -115,7 +115,7 @@ class Installer:
         command: Command = [toolchain.tool("micromamba"), verb, "--yes"]
         command += ["--prefix", prefix, "--platform", self.config.platform]
         command += ["--channel", self.channel.as_uri()] if self.channel else []
-        command += [*toolchain.CONDA_FORGE, "--strict-channel-priority"]
+        command += [*conda_settings.CONDA_FORGE, "--strict-channel-priority"]
         command += ["--repodata-ttl", INDEX_TTL, *([] if self.compile else ["--no-pyc"])]
         variables = {**_variables(self.config.platform), **more}
         variables |= {} if self.cuda else {"CONDA_OVERRIDE_CUDA": ""}
@@ -124,13 +124,13 @@ class Installer:
 
 def _variables(platform: str) -> dict[str, str]:
     foreign = {} if platform == host_platform() else PLATFORMS[platform].assumed_system
-    return {**toolchain.mamba_variables(), **foreign}
+    return {**conda_settings.mamba_variables(), **foreign}
 
 
 @functools.cache
 def _solves(platform: str, specs: tuple[str, ...]) -> bool:
     command: Command = [toolchain.tool("micromamba"), "create", "--dry-run"]
-    command += ["--name", "solve", "--platform", platform, *toolchain.CONDA_FORGE]
+    command += ["--name", "solve", "--platform", platform, *conda_settings.CONDA_FORGE]
     command += ["--repodata-ttl", INDEX_TTL, *specs]
     solve = subprocess.run(
         command, env=_variables(platform), capture_output=True, text=True, check=False
@@ -146,7 +146,7 @@ def _solves(platform: str, specs: tuple[str, ...]) -> bool:
 
 def _uv_variables() -> dict[str, str]:
     """uv, because pip would apply this machine's markers; but with pip's own index."""
-    variables = {"UV_CACHE_DIR": str(toolchain.cache() / "uv"), "UV_NATIVE_TLS": "1"}
+    variables = {"UV_CACHE_DIR": str(conda_settings.cache() / "uv"), "UV_NATIVE_TLS": "1"}
     ask: Command = [toolchain.tool("python"), "-m", "pip", "config", "get", "global.index-url"]
     configured = subprocess.run(ask, capture_output=True, text=True, check=False).stdout
     if index := os.environ.get("PIP_INDEX_URL") or configured.strip():

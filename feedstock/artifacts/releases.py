@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 
 from recipe.repackage.wheels import Wheel, pip_target
 
-from ..bootstrap import toolchain
+from ..bootstrap import conda_settings
 from ..bootstrap.configs import DEFAULT_PYTHON
 from ..bootstrap.errors import FeedstockError
 
@@ -46,7 +46,7 @@ def resolve(version: str) -> str:
 
 
 def reference_wheel(version: str, digest: str | None = None) -> Path:
-    return Wheel("ray", version, *REFERENCE).fetch(toolchain.cache(), digest)
+    return Wheel("ray", version, *REFERENCE).fetch(conda_settings.cache(), digest)
 
 
 def unpack_python_files(wheel: Path, folder: Path) -> None:

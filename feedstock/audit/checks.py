@@ -8,8 +8,6 @@ from ..artifacts.packages import Package
 from . import contents, elf, macho
 from .findings import Findings
 
-__all__ = ["Findings", "audit"]
-
 
 def audit(
     packages: list[Package], wheels: dict[str, Path], platform: str, build_paths: list[Path]

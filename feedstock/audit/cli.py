@@ -9,7 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from .. import ROOT
-from ..bootstrap import configs, toolchain
+from ..bootstrap import conda_settings, configs
 from ..bootstrap.configs import Config
 from ..bootstrap.errors import FeedstockError
 
@@ -67,7 +67,7 @@ def _problems(archives: list[Path], config: Config) -> list[str]:
     from ..artifacts.packages import Package
     from . import checks as audit
 
-    cache = toolchain.cache()
+    cache = conda_settings.cache()
     wheels = {w.project: w.fetch(cache, w.pin()) for w in recipe_files.pinned_wheels(config)}
     with tempfile.TemporaryDirectory(dir=cache) as folder:
         try:

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ..bootstrap import toolchain
+from ..bootstrap import conda_settings
 from ..bootstrap.configs import host_platform
 from ..bootstrap.errors import FeedstockError
 from ..bootstrap.process import Log
@@ -21,8 +21,6 @@ from . import chart
 from .contenders import Contenders
 from .figures import Figure, as_table, compare, per_further_runner
 from .measures import MEASURES, RUNS, SETTLED, WARMED_UP
-
-__all__ = ["Figure", "as_table", "compare", "run"]
 
 
 @dataclass
@@ -88,10 +86,10 @@ def run(
     if chart_file and not chart_file.parent.is_dir():
         raise FeedstockError(f"There is no folder {chart_file.parent}. Give --chart another file.")
     names = [name for name in MEASURES if name in names or not names]
-    log = Log(toolchain.cache() / "logs" / "bench.log")
+    log = Log(conda_settings.cache() / "logs" / "bench.log")
     results = Results(log, json_file, runs or max(RUNS.get(name, 1) for name in names))
     results.save()  # Now, so that a path that cannot be written costs no measurements.
-    with tempfile.TemporaryDirectory(dir=toolchain.cache()) as folder:
+    with tempfile.TemporaryDirectory(dir=conda_settings.cache()) as folder:
         available = Contenders(Path(folder), log)
         # The others can use the packages that it builds.
         first = [name for name in names if name == "first-run"]

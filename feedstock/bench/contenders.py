@@ -14,7 +14,7 @@ from pathlib import Path
 from .. import RECIPE, ROOT
 from ..artifacts import recipe_files
 from ..artifacts.environments import Installer
-from ..bootstrap import configs, toolchain
+from ..bootstrap import conda_settings, configs
 from ..bootstrap.errors import FeedstockError
 from ..bootstrap.process import Command, Log
 from .figures import Run
@@ -111,7 +111,9 @@ class Contenders:
     def stock(self) -> Path:
         """PyPI's Ray. Put ahead of ours, it runs on the very same dependencies."""
         wheel = recipe_files.pinned_wheels(CONFIG)[0]
-        return self._pip_folder("stock", "--no-deps", wheel.fetch(toolchain.cache(), wheel.pin()))
+        return self._pip_folder(
+            "stock", "--no-deps", wheel.fetch(conda_settings.cache(), wheel.pin())
+        )
 
     @cached_property
     def stray_tensorflow(self) -> Path:

@@ -20,7 +20,7 @@ import zstandard
 
 from .. import RECIPE, ROOT
 from ..artifacts import recipe_files
-from ..bootstrap import configs, toolchain
+from ..bootstrap import conda_settings, configs
 from ..bootstrap.process import Command
 from .contenders import CONFIG, SITE_PACKAGES, Contenders
 from .figures import Run
@@ -107,25 +107,6 @@ def tuner(c: Contenders) -> dict[str, Run]:
     return {"stock": c.workload(c.torch, *trials, stock=True), "ours": c.workload(c.torch, *trials)}
 
 
-def small_jobs(c: Contenders) -> dict[str, Run]:
-    """What the worker template costs a job that is too small to use it."""
-    jobs = {
-        "no RLlib": ["one_task"],
-        "no env runner": ["ppo", "0", "torch", "200"],
-        "one env runner": ["ppo", "1", "torch", "200"],
-    }
-
-    def run(setting: str) -> dict[str, float]:
-        figures: dict[str, float] = {}
-        for job, arguments in jobs.items():
-            result = c.workload(prefix, *arguments, RAY_WORKER_TEMPLATE=setting)()
-            figures |= {f"{job}: {name}": result[name] for name in ("PSS MB", "CPU s", "seconds")}
-        return figures
-
-    prefix = c.torch
-    return {"template off": partial(run, "0"), "ours": partial(run, "")}
-
-
 def train_cpu(c: Contenders) -> dict[str, Run]:
     loop = partial(c.workload, c.torch, script="training_loops.py")
     shared = ("ppo", "ppo-8-envs", "ppo-camera", "sac", "dqn")
@@ -182,14 +163,6 @@ def aggregators(c: Contenders) -> dict[str, Run]:
     }
 
 
-def tasks(c: Contenders) -> dict[str, Run]:
-    return {
-        "stock": c.workload(c.torch, "tasks", stock=True),
-        "ours": c.workload(c.torch, "tasks"),
-        "conda-forge": c.workload(c.conda_forge, "tasks"),
-    }
-
-
 def small_board(c: Contenders) -> dict[str, Run]:
     return {"ours": c.workload(c.exporting, "peak", str(ROOT / "examples" / "small_board.py"))}
 
@@ -221,7 +194,9 @@ def download(c: Contenders) -> dict[str, Run]:
     wheel = recipe_files.pinned_wheels(CONFIG)[0]
     record = next(c.conda_forge.glob("conda-meta/ray-core-*.json"))
     return {
-        "wheel": lambda: {"MB": wheel.fetch(toolchain.cache(), wheel.pin()).stat().st_size / 1e6},
+        "wheel": lambda: {
+            "MB": wheel.fetch(conda_settings.cache(), wheel.pin()).stat().st_size / 1e6
+        },
         "ours": lambda: {"MB": ours.result() / 1e6},
         "conda-forge": lambda: {"MB": json.loads(record.read_text())["size"] / 1e6},
     }
@@ -229,7 +204,7 @@ def download(c: Contenders) -> dict[str, Run]:
 
 def build(c: Contenders) -> dict[str, Run]:
     wheel = recipe_files.pinned_wheels(configs.find("linux-aarch64", CONFIG.python))[0]
-    file = wheel.fetch(toolchain.cache(), wheel.pin())
+    file = wheel.fetch(conda_settings.cache(), wheel.pin())
     floor = partial(c.log.run, "The floor", [sys.executable, "-c", BUILD_FLOOR, file])
     ours = partial(c.build, "linux_aarch64", c.folder / "timed")
     return {"floor": partial(_timed, floor), "ours": partial(_timed, ours)}
@@ -249,7 +224,9 @@ def first_run(c: Contenders) -> dict[str, Run]:
             [sys.executable, RECIPE / "tests" / "isolated.py", *train],
         ]
         for command in commands:
-            c.log.run("The first run", command, env={**toolchain.mamba_variables(), **variables})
+            c.log.run(
+                "The first run", command, env={**conda_settings.mamba_variables(), **variables}
+            )
         (folder / "finished").touch()
 
     def run() -> dict[str, float]:
@@ -271,14 +248,12 @@ MEASURES = {
         env_runners,
         env_runners_tf,
         tuner,
-        small_jobs,
         train_cpu,
         networks,
         train_cpu_tf,
         replay,
         learning,
         aggregators,
-        tasks,
         small_board,
         one_action,
         build,
@@ -287,6 +262,6 @@ MEASURES = {
 # The others run once: they are about memory and size, which hardly vary, or take minutes.
 RUNS = {"import-torch": 2, "import-tf": 2, "networks": 3, "learning": 3, "one-action": 3}
 # Repeated until a difference of 10% is settled.
-SETTLED = {"train-cpu", "train-cpu-tf", "tasks"}
+SETTLED = {"train-cpu", "train-cpu-tf"}
 # Their first run fills caches, and is not counted.
 WARMED_UP = {"build"}

@@ -78,14 +78,6 @@ def ppo(runners: str, framework: str, steps: str = "2000") -> dict[str, float]:
     return {**footprint(), "env steps/s": speed}
 
 
-def one_task() -> dict[str, float]:
-    import ray
-
-    ray.init(num_cpus=1, include_dashboard=False)
-    ray.get(ray.remote(lambda: None).remote())
-    return footprint()
-
-
 def tuner(count: str, runners: str) -> dict[str, float]:
     """Measured at the moment when every trial has trained twice."""
     import ray
@@ -148,17 +140,6 @@ def aggregators() -> dict[str, float]:
             figures[f"{case}: env steps/CPU s"] = steps / cpu
             algorithm.stop()
     return figures
-
-
-def tasks() -> dict[str, float]:
-    import ray
-
-    ray.init(num_cpus=2, include_dashboard=False)
-    task, count = ray.remote(lambda: None), 10_000
-    ray.get([task.remote() for _ in range(1000)])
-    started = time.perf_counter()
-    ray.get([task.remote() for _ in range(count)])
-    return {"tasks/s": count / (time.perf_counter() - started)}
 
 
 def peak(*arguments: str) -> dict[str, float]:

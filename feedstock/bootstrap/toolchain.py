@@ -17,8 +17,6 @@ from .conda_settings import CONDA_FORGE, cache, mamba_variables, variables
 from .configs import host_platform
 from .process import Command, Log, exclusive, remove
 
-__all__ = ["CONDA_FORGE", "cache", "mamba_variables", "variables"]
-
 MICROMAMBA = ("micromamba=2.9.0",)
 # What building takes.
 BUILD_TOOLS = (

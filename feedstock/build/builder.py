@@ -12,7 +12,7 @@ from recipe.repackage.platforms import PLATFORMS
 
 from .. import RECIPE
 from ..artifacts import recipe_files
-from ..bootstrap import toolchain
+from ..bootstrap import conda_settings, toolchain
 from ..bootstrap.configs import Config
 from ..bootstrap.origins import Origin
 from ..bootstrap.process import Command, Log
@@ -58,11 +58,11 @@ class Builder:
             *command,
             "--path" if verb == "debug" else "--croot",
             self.work / "croot",
-            *toolchain.CONDA_FORGE,
+            *conda_settings.CONDA_FORGE,
         ]
 
     def _variables(self) -> dict[str, str]:
-        inherited = toolchain.variables("boa" if self.boa else "conda")
+        inherited = conda_settings.variables("boa" if self.boa else "conda")
         variables = {
             # The recipe reads several RAY_ variables; none may come in by accident.
             name: value

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..artifacts.environments import Installer, MissingDependencies
 from ..artifacts.packages import Package
-from ..bootstrap import toolchain
+from ..bootstrap import conda_settings, toolchain
 from ..bootstrap.configs import Config, host_platform
 from ..bootstrap.process import Command, CommandFailed, remove
 from . import emulation
@@ -130,7 +130,7 @@ class Tester:
         return passed(f"passed under qemu ({emulation.CPU}){wheels}", output)
 
     def _run(self, package: Package, command: Command) -> str:
-        variables = toolchain.mamba_variables()
+        variables = conda_settings.mamba_variables()
         # The last would make every worker compile the whole framework anew.
         for name in ("RLLIB_FRAMEWORK", "PYTEST_ADDOPTS", "PYTHONDONTWRITEBYTECODE"):
             variables.pop(name, None)

@@ -11,7 +11,7 @@ from ..artifacts import channel, recipe_files, requirements
 from ..artifacts.environments import Installer
 from ..artifacts.packages import Package
 from ..audit import checks as audit
-from ..bootstrap import toolchain
+from ..bootstrap import conda_settings
 from ..bootstrap.configs import Config
 from ..bootstrap.errors import FeedstockError
 from ..bootstrap.install_target import Target
@@ -32,8 +32,8 @@ def run(
         _require_flavour(into, configs[0], target)
     channel.prepare(target)
     channels = [target, *([into.channel] if into else [])]
-    work = toolchain.cache() / ("debug" if options.debug else "work")
-    with exclusive(toolchain.cache() / "build.lock", "building"):
+    work = conda_settings.cache() / ("debug" if options.debug else "work")
+    with exclusive(conda_settings.cache() / "build.lock", "building"):
         for config in configs:
             remove(work)
             work.mkdir()
@@ -117,7 +117,7 @@ def _fetch(config: Config, origin: Origin, log: Log) -> dict[str, Path]:
     wanted = [wheel for wheel in pinned if wheel.project != "ray" or origin.kind == "pinned"]
     log.step(f"Fetching {', '.join(f'{w.project} {w.version}' for w in wanted) or 'nothing'}")
     with log.progress.ticking():
-        return {wheel.project: wheel.fetch(toolchain.cache(), wheel.pin()) for wheel in wanted}
+        return {wheel.project: wheel.fetch(conda_settings.cache(), wheel.pin()) for wheel in wanted}
 
 
 def _audit(packages: list[Package], wheels: dict[str, Path], builder: Builder, log: Log) -> None:
@@ -125,7 +125,7 @@ def _audit(packages: list[Package], wheels: dict[str, Path], builder: Builder, l
     if origin.kind == "wheel":
         wheels["ray"] = Path(origin.variables["RAY_WHEEL"])
     elif origin.kind == "source":
-        wheels["ray"] = next((toolchain.cache() / "compiled").glob("ray-*.whl"))
+        wheels["ray"] = next((conda_settings.cache() / "compiled").glob("ray-*.whl"))
     with log.progress.ticking():
         findings = audit.audit(packages, wheels, config.platform, build_paths=[builder.work, ROOT])
     for note in findings.notes:

@@ -9,7 +9,7 @@ from conda.base.constants import DEFAULT_CHANNEL_ALIAS
 from conda_package_handling.api import extract
 
 from ..artifacts import channel
-from ..bootstrap import toolchain
+from ..bootstrap import conda_settings, toolchain
 from ..bootstrap.process import Command, Log
 from .lock_file import CONDA_FORGE, LOCAL, Lock, Locked
 
@@ -39,7 +39,7 @@ def construct(lock: Lock, archives: dict[Locked, Path], work: Path, log: Log) ->
     # Relative paths, because this command line goes into conda-meta/history.
     command: Command = [tools / "bin" / "constructor", ".", "--cache-dir", "unpacked"]
     command += ["--platform", lock.request.platform, "--conda-exe", "micromamba/bin/micromamba"]
-    variables = {**toolchain.variables(), "CONDA_PKGS_DIRS": str(work / "indexes")}
+    variables = {**conda_settings.variables(), "CONDA_PKGS_DIRS": str(work / "indexes")}
     variables["CONDA_EXE"] = str(tools / "bin" / "conda")  # Required for another platform.
     log.run("constructor", command, env=variables, cwd=work)
     return work / "constructed.sh"

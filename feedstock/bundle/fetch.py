@@ -13,7 +13,7 @@ from conda.gateways.connection.download import download
 from conda.models.channel import Channel
 from requests import RequestException
 
-from ..bootstrap import toolchain
+from ..bootstrap import conda_settings
 from ..bootstrap.errors import FeedstockError
 from ..bootstrap.process import NO_NETWORK, Log
 from .lock_file import CONDA_FORGE, LOCAL, Locked
@@ -54,7 +54,7 @@ def _from_channel(package: Locked, channel: Path) -> Path:
 
 
 def _downloaded(package: Locked) -> Path:
-    file = toolchain.cache() / "pkgs" / "bundle" / package.sha256 / package.file_name
+    file = conda_settings.cache() / "pkgs" / "bundle" / package.sha256 / package.file_name
     if file.exists() and sha256(file) == package.sha256:
         return file
     shutil.rmtree(file.parent, ignore_errors=True)

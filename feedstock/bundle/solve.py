@@ -10,7 +10,7 @@ from typing import Any
 
 from recipe.repackage.platforms import PLATFORMS
 
-from ..bootstrap import locks, toolchain
+from ..bootstrap import conda_settings, locks, toolchain
 from ..bootstrap.conda_settings import INDEX_TTL
 from ..bootstrap.errors import FeedstockError
 from ..bootstrap.process import Command, network_or_disk_trouble
@@ -71,7 +71,7 @@ def _locked(record: Record, own_channel: Path) -> Locked:
 def _solve(request: Request, specs: list[str], own: list[str], work: Path) -> list[Record]:
     command: Command = [toolchain.tool("micromamba"), "create", "--dry-run", "--json"]
     command += ["--prefix", work / "solve", "--platform", request.platform]
-    command += [*(f"--channel={url}" for url in own), *toolchain.CONDA_FORGE]
+    command += [*(f"--channel={url}" for url in own), *conda_settings.CONDA_FORGE]
     command += ["--strict-channel-priority", "--repodata-ttl", INDEX_TTL, *specs]
     board = {
         "CONDA_OVERRIDE_ARCHSPEC": PLATFORMS[request.platform].machine,
@@ -79,7 +79,7 @@ def _solve(request: Request, specs: list[str], own: list[str], work: Path) -> li
         "CONDA_OVERRIDE_GLIBC": request.glibc,
         "CONDA_OVERRIDE_LINUX": KERNEL,
     }
-    variables = {**toolchain.mamba_variables(), **board}
+    variables = {**conda_settings.mamba_variables(), **board}
     solver = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
     if solver.returncode == 0:
         return list(json.loads(solver.stdout)["actions"]["LINK"])

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..artifacts.packages import name_of
-from ..bootstrap import toolchain
+from ..bootstrap import conda_settings
 from ..bootstrap.errors import FeedstockError
 from ..bootstrap.process import Log, exclusive, remove
 from . import added_files, bytecode, installer, lock_file, own_packages, request
@@ -38,13 +38,13 @@ def bundle(options: argparse.Namespace) -> None:
         raise FeedstockError(f"{options.channel} is a file. Give --channel a folder.")
     files = added_files.collect(options.add, left_out=outputs.files)
 
-    log = Log(toolchain.cache() / "logs" / f"bundle-{time.strftime('%Y%m%d-%H%M%S')}.log")
+    log = Log(conda_settings.cache() / "logs" / f"bundle-{time.strftime('%Y%m%d-%H%M%S')}.log")
     log.note(f"Bundling {wanted}. Full log: {log.path}")
     if not lock:
         own_packages.provide(wanted, options.channel, options.no_test, log)
     log.progress.total = 3 if lock else 4
-    work = toolchain.cache() / "bundling"
-    with exclusive(toolchain.cache() / "bundle.lock", "bundling"):
+    work = conda_settings.cache() / "bundling"
+    with exclusive(conda_settings.cache() / "bundle.lock", "bundling"):
         remove(work)
         work.mkdir()
         try:

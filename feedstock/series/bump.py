@@ -15,7 +15,7 @@ from recipe.repackage.wheels import Wheel, sha256
 
 from ..artifacts import recipe_files, releases, requirements
 from ..artifacts.requirements import Difference
-from ..bootstrap import configs, toolchain
+from ..bootstrap import conda_settings, configs
 from ..bootstrap.configs import Config
 from ..bootstrap.errors import FeedstockError
 from ..bootstrap.process import remove, uninterrupted
@@ -159,7 +159,7 @@ def _fetch(version: str) -> dict[Config, Path]:
     for config in configs.all_configs():
         wheel = Wheel("ray", version, config.platform, config.python)
         print(f"Fetching {wheel}", flush=True)
-        wheels[config] = wheel.fetch(toolchain.cache(), digest=None)
+        wheels[config] = wheel.fetch(conda_settings.cache(), digest=None)
     return wheels
 
 

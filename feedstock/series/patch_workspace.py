@@ -18,10 +18,7 @@ from ..artifacts import recipe_files, releases
 from ..bootstrap.errors import FeedstockError
 from ..bootstrap.process import uninterrupted
 from . import patch_files
-from .patch_files import HEADER, message_of
-from .scratch_git import GIT_SETTINGS, attempt, commit, git, is_rebasing
-
-__all__ = ["GIT_SETTINGS", "HEADER", "message_of"]
+from .scratch_git import attempt, commit, git, is_rebasing
 
 UPSTREAM, BRANCH, SHIPPED = "upstream", "patches", "shipped"
 # In a workspace for another release: the recipe's release, and the series on it.
@@ -138,13 +135,7 @@ def files_for_recipe(workspace: Path, patches: Path) -> Files:
     new[patches / "ray" / "series"] = "".join(f"{name}\n" for name in series).encode()
     new.update({_home(name, patches): (workspace / name).read_bytes() for name in own})
 
-    state_file = workspace / STATE
-    if not state_file.exists():
-        # A workspace of commit 0403953, which could be left with half of the series.
-        if len(series) < len(patching.series("ray", patches)):
-            raise _cannot_save(workspace, "has fewer patches than the recipe")
-        return {**{p: text for p, text in old.items() if p.suffix != ".patch"}, **new}
-    if state_file.read_text() not in ("saving", _state(old, patches.parent)):
+    if (workspace / STATE).read_text() not in ("saving", _state(old, patches.parent)):
         raise _cannot_save(workspace, "is older than a change to recipe/patches or recipe/src")
     return new
 
@@ -177,7 +168,7 @@ def _cannot_save(workspace: Path, why: str) -> FeedstockError:
 
 
 def _require_finished(workspace: Path) -> None:
-    if not (workspace / ".git").is_dir():
+    if not (workspace / STATE).exists():
         raise FeedstockError(f"{workspace} is no workspace. Run `patches edit` first.")
     if git(workspace, "status", "--porcelain") or is_rebasing(workspace):
         raise FeedstockError(f"Commit your changes in {workspace}, or finish the rebase, first.")

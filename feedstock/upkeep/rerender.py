@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from ..artifacts import recipe_files
-from ..bootstrap import toolchain
+from ..bootstrap import conda_settings, toolchain
 from ..bootstrap.process import Command, Log, uninterrupted
 
 GENERATED = (
@@ -26,7 +26,7 @@ def copy_inputs(source: Path, target: Path) -> None:
 
 def generate(feedstock: Path) -> None:
     """Run conda-smithy in a scratch copy of the inputs."""
-    log = Log(toolchain.cache() / "logs" / "rerender.log")
+    log = Log(conda_settings.cache() / "logs" / "rerender.log")
     log.run("git init", ["git", "init", "--quiet"], cwd=feedstock)
     command: Command = [toolchain.tool("conda-smithy"), "rerender"]
     command += ["--no-check-uptodate", "-e", recipe_files.conda_forge_pinning()]

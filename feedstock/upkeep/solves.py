@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ..bootstrap import configs, toolchain
+from ..bootstrap import conda_settings, configs, toolchain
 from ..bootstrap.configs import Config
 from ..bootstrap.errors import FeedstockError
 from ..bootstrap.process import Command, network_or_disk_trouble
@@ -79,9 +79,12 @@ def solve(
             (channel / subdir / "repodata.json").write_text(json.dumps({"packages.conda": files}))
         command: Command = [toolchain.tool("micromamba"), "create", "--dry-run", "--json"]
         command += ["--prefix", Path(folder, "env"), "--platform", config.platform]
-        command += ["--channel", channel.as_uri(), *toolchain.CONDA_FORGE]
+        command += ["--channel", channel.as_uri(), *conda_settings.CONDA_FORGE]
         command += ["--strict-channel-priority", f"python={config.python}", flavour, *beside]
-        variables = {**toolchain.mamba_variables(), **PLATFORMS[config.platform].assumed_system}
+        variables = {
+            **conda_settings.mamba_variables(),
+            **PLATFORMS[config.platform].assumed_system,
+        }
         solver = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
     if solver.returncode == 0:
         return {p["name"]: p["version"] for p in json.loads(solver.stdout)["actions"]["LINK"]}

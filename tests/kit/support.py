@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from feedstock import RECIPE, ROOT
 from feedstock.artifacts import recipe_files
-from feedstock.bootstrap import configs, toolchain
+from feedstock.bootstrap import conda_settings, configs, toolchain
 
 ISOLATED = [sys.executable, RECIPE / "tests" / "isolated.py"]
 HELPERS = [RECIPE / "tests", ROOT / "tests" / "kit"]
@@ -51,7 +51,7 @@ def assert_refused(result, *phrases):
 
 def pinned_wheel(config, project="ray"):
     (wheel,) = (w for w in recipe_files.pinned_wheels(config) if w.project == project)
-    return wheel.fetch(toolchain.cache(), wheel.pin())
+    return wheel.fetch(conda_settings.cache(), wheel.pin())
 
 
 def copy_of_the_project(folder):

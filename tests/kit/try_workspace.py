@@ -10,7 +10,7 @@ from support import ISOLATED, RAY_TESTS, environments_for
 from workshop import Workshop, folder_for
 
 from feedstock import RECIPE
-from feedstock.bootstrap import toolchain
+from feedstock.bootstrap import conda_settings
 from feedstock.bootstrap.errors import FeedstockError, exit_with
 from recipe.repackage import digest
 
@@ -18,7 +18,9 @@ from recipe.repackage import digest
 def kept_workshop():
     """The workspace takes the place of our code, so only another meta.yaml outdates it."""
     recipe = digest.NUMBERING.sub(b"", (RECIPE / "meta.yaml").read_bytes())
-    folder = folder_for(toolchain.cache() / "patch-tests", hashlib.sha256(recipe).hexdigest()[:7])
+    folder = folder_for(
+        conda_settings.cache() / "patch-tests", hashlib.sha256(recipe).hexdigest()[:7]
+    )
     if not any(folder.iterdir()):
         print("Making the environments for these tests, once. That takes a few minutes.")
     return Workshop(folder)

@@ -15,9 +15,10 @@ from support import ARM, LINUX, MAC, assert_refused, pinned_wheel, run
 from feedstock import RECIPE, ROOT
 from feedstock.artifacts.packages import Package
 from feedstock.audit import checks as audit
+from feedstock.audit.findings import Findings
 from feedstock.audit import macho
 from feedstock.audit.macho_file import MachOFile
-from feedstock.bootstrap import toolchain
+from feedstock.bootstrap import conda_settings
 from recipe.repackage.wheels import Wheel
 
 
@@ -174,11 +175,13 @@ def test_the_command_audits_a_channel(workshop, linux_build, tmp_path):
 
 
 def test_tensorflow_2_20_lacks_symbols_of_the_plugin(workshop, linux_build, tmp_path):
-    wheel = Wheel("tensorflow", "2.20.0", MAC.platform, MAC.python).fetch(toolchain.cache(), None)
+    wheel = Wheel("tensorflow", "2.20.0", MAC.platform, MAC.python).fetch(
+        conda_settings.cache(), None
+    )
     with zipfile.ZipFile(wheel) as archive:
         names = [n for n in archive.namelist() if os.path.basename(n) in macho.LOADED_FIRST]
         archive.extractall(tmp_path, names)
-    findings = audit.Findings()
+    findings = Findings()
     macho.check_plugin(workshop.package(MAC, "tensorflow-metal").root, tmp_path, findings)
     shutil.rmtree(tmp_path)
     assert len(names) == 3

@@ -16,7 +16,7 @@ from support import (
 
 from feedstock.artifacts import recipe_files, requirements
 from feedstock.artifacts.packages import name_of
-from feedstock.bootstrap import configs, toolchain
+from feedstock.bootstrap import conda_settings, configs, toolchain
 from feedstock.build import emulation, package_tests
 
 # Builds take turns, so a second worker here would only wait for the first.
@@ -41,7 +41,7 @@ def test_linux_packages_pass_their_own_tests(workshop):
 def test_dashboard_and_serve_work(workshop, dashboard_env, name):
     folder = workshop.package(LINUX, name).root / "info" / "test"
     activated = [toolchain.tool("micromamba"), "run", "--prefix", dashboard_env]
-    run(*activated, "bash", "-e", "run_test.sh", cwd=folder, env=toolchain.mamba_variables())
+    run(*activated, "bash", "-e", "run_test.sh", cwd=folder, env=conda_settings.mamba_variables())
 
 
 @pytest.mark.slow

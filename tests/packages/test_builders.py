@@ -8,7 +8,7 @@ from support import LINUX, build_locally, run, user_variables
 
 from feedstock import ROOT
 from feedstock.artifacts.packages import Package
-from feedstock.bootstrap import toolchain
+from feedstock.bootstrap import conda_settings, toolchain
 
 pytestmark = pytest.mark.slow
 
@@ -30,8 +30,14 @@ def test_boa_builds_the_same_packages(workshop, linux_build, tmp_path):
 
 
 def test_plain_conda_build_needs_no_step_before_it(tmp_path):
-    variables = {**toolchain.variables(), "RAY_FEEDSTOCK_CACHE": str(tmp_path / "empty")}
-    conda_build = [toolchain.tool("conda"), "build", "--croot", tmp_path, *toolchain.CONDA_FORGE]
+    variables = {**conda_settings.variables(), "RAY_FEEDSTOCK_CACHE": str(tmp_path / "empty")}
+    conda_build = [
+        toolchain.tool("conda"),
+        "build",
+        "--croot",
+        tmp_path,
+        *conda_settings.CONDA_FORGE,
+    ]
     recipe = ["recipe", "-m", LINUX.file, "--no-test", "--zstd-compression-level=1"]
     run(*conda_build, *recipe, cwd=ROOT, env=variables)
     run(*conda_build, "--test", next(tmp_path.glob("linux-64/ray-core-*.conda")), env=variables)

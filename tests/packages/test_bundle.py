@@ -19,7 +19,7 @@ from bundling import add_package, bundle, install, installed, locked, programs, 
 from support import ARM, ISOLATED, LINUX, assert_refused, run, snapshot, user_variables
 
 from feedstock import ROOT
-from feedstock.bootstrap import toolchain
+from feedstock.bootstrap import conda_settings, toolchain
 from feedstock.bootstrap.errors import FeedstockError
 from feedstock.bootstrap.process import Log, remove
 from feedstock.build import emulation
@@ -81,7 +81,11 @@ def assert_tells_nothing(installer, prefix, *secrets):
     texts += (packed := list(descriptions(installer)))
     assert any(b"# cmd: constructor" in text for text in packed), "the history was not read"
     # Not the whole cache: like any conda package, ours name the folder in which they were built.
-    for secret in (*secrets, ROOT, *(toolchain.cache() / f for f in ("bundling", "envs", "pkgs"))):
+    for secret in (
+        *secrets,
+        ROOT,
+        *(conda_settings.cache() / f for f in ("bundling", "envs", "pkgs")),
+    ):
         telling = [text for text in texts if str(secret).encode() in text]
         assert not telling, (secret, telling[0].partition(str(secret).encode())[0][-300:])
     assert not (prefix / ".condarc").exists()
@@ -245,7 +249,7 @@ def test_a_mirrors_address_and_password_stay_on_the_workstation(tmp_path):
     add_package(own, "gadget", subdir="noarch", noarch="generic", depends=["widget"])
     # A cache of its own, so that this mirror's index and the real one never mix.
     (cache := tmp_path / "cache").mkdir()
-    (cache / "envs").symlink_to(toolchain.cache() / "envs")
+    (cache / "envs").symlink_to(conda_settings.cache() / "envs")
     cached = cache / "pkgs" / "bundle" / fetch.sha256(widget)
     installer, prefix = tmp_path / "out" / "tiny.sh", tmp_path / "env"
     command = ["linux_64", "gadget", "--channel", own, "--output", installer]

@@ -8,7 +8,7 @@ import shutil
 import pytest
 from support import ISOLATED, LINUX, pinned_wheel, run, user_variables
 
-from feedstock.bootstrap import toolchain
+from feedstock.bootstrap import conda_settings
 
 
 def failures(prefix):
@@ -23,7 +23,7 @@ def failures(prefix):
 def test_the_repair_after_pips_ray_runs_as_printed_with_only_micromamba(workshop, linux_build):
     prefix = workshop.environment("pip-over-ours", "ray-rllib", "pip", "micromamba")
     pip = [prefix / "bin" / "python", "-m", "pip"]
-    variables = {**toolchain.mamba_variables(), "PATH": os.defpath, "MAMBA_ALWAYS_YES": "true"}
+    variables = {**conda_settings.mamba_variables(), "PATH": os.defpath, "MAMBA_ALWAYS_YES": "true"}
     try:
         run(*pip, "install", "--force-reinstall", "--no-deps", "--no-compile", pinned_wheel(LINUX))
         over_ours = failures(prefix)

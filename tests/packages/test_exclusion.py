@@ -6,7 +6,7 @@ import re
 import pytest
 from support import run
 
-from feedstock.bootstrap import toolchain
+from feedstock.bootstrap import conda_settings, toolchain
 
 FRAMEWORKS = (
     {"pytorch", "libtorch"},
@@ -31,13 +31,15 @@ def for_each_intruder(in_ci):
 @pytest.fixture(params=["conda", "micromamba"])
 def solve(request, workshop, linux_build):
     """Returns the names that an environment would hold, or None if that is refused."""
-    variables = toolchain.variables() if request.param == "conda" else toolchain.mamba_variables()
+    variables = (
+        conda_settings.variables() if request.param == "conda" else conda_settings.mamba_variables()
+    )
     # TensorFlow asks for this level, and a partial mirror lacks it for some CPUs' names.
     variables["CONDA_OVERRIDE_ARCHSPEC"] = "x86_64_v3"
 
     def solve(verb, prefix, *specs):
         command = [toolchain.tool(request.param), verb, "--dry-run", "--json", "--prefix", prefix]
-        command += ["--channel", workshop.channel.as_uri(), *toolchain.CONDA_FORGE]
+        command += ["--channel", workshop.channel.as_uri(), *conda_settings.CONDA_FORGE]
         result = run(*command, "--strict-channel-priority", *specs, check=False, env=variables)
         if result.returncode:
             assert re.search("Could not solve|solver_problems", result.stdout), result.stdout

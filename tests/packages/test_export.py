@@ -8,7 +8,6 @@ import virtual_board
 from bundling import bundle
 from support import ARM, ISOLATED, run
 
-from feedstock import ROOT
 from feedstock.artifacts.environments import Installer
 from feedstock.bootstrap import toolchain
 from feedstock.bootstrap.process import remove
@@ -113,27 +112,3 @@ def test_a_whole_board_installs_a_bundle_and_sends_rllibs_actions(
     printed = virtual_board.boot(tmp_path, script, pages)
     assert f"pages of {int(pages[:-1]) << 10}, user 1000, network lo\n" in printed
     assert_rllibs_actions(printed, exported)
-
-
-@pytest.mark.slow
-def test_the_examples_first_command_lines_still_work(workshop, tmp_path):
-    prefix, variables = workshop.setting("torch_export")
-
-    def python(*arguments):
-        command = [*ISOLATED, prefix / "bin/python", *arguments]
-        return run(*command, cwd=tmp_path, env=variables).stdout
-
-    runner = ROOT / "examples/run_exported_policy.py"
-    python(ROOT / "examples/small_board.py", "policy.pt2")
-    assert float(python(runner, "policy.pt2").split()[-1]) > 100
-
-    # As commit 0403953 saved it: CartPole, pushed toward the side that the pole falls to.
-    save = """
-import torch
-class Policy(torch.nn.Module):
-    def forward(self, seen):
-        return (seen[:, 2] + seen[:, 3] > 0).long()
-torch.export.save(torch.export.export(Policy(), (torch.zeros(1, 4),)), "earlier.pt2")
-"""
-    python("-c", save)
-    assert float(python(runner, "earlier.pt2").split()[-1]) > 100

@@ -19,7 +19,7 @@ from support import (
 
 from feedstock import ROOT
 from feedstock.artifacts import recipe_files
-from feedstock.bootstrap import toolchain
+from feedstock.bootstrap import conda_settings
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_no_network(channel, tmp_path, has_toolchain):
     cache = tmp_path / "cache"
     cache.mkdir()
     if has_toolchain:
-        (cache / "envs").symlink_to(toolchain.cache() / "envs")
+        (cache / "envs").symlink_to(conda_settings.cache() / "envs")
     variables = user_variables(RAY_FEEDSTOCK_CACHE=str(cache))
     command = [sys.executable, ROOT / "build-locally.py", "--output-dir", channel]
     assert_refused(run(*ISOLATED, *command, env=variables, check=False), "network")

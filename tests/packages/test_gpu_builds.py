@@ -43,7 +43,7 @@ def test_it_ends_with_a_build_that_computes(
         add("pytorch", build=f"cuda_{variant}", build_number=number, depends=depends)
         add("pytorch-gpu", build=variant, depends=[f"pytorch * cuda_{variant}"])
     monkeypatch.setenv("CONDA_OVERRIDE_CUDA", "12.6")
-    monkeypatch.setattr("feedstock.bootstrap.toolchain.CONDA_FORGE", ["--override-channels"])
+    monkeypatch.setattr("feedstock.bootstrap.conda_settings.CONDA_FORGE", ["--override-channels"])
     # micromamba would take another case's package of the same name from its cache.
     monkeypatch.setenv("RAY_FEEDSTOCK_CACHE", str(tmp_path / "cache"))
     prefix = tmp_path / "env"

@@ -11,7 +11,7 @@ from inner_pytest import run_pytest
 from support import SITE_PACKAGES, environments_for
 
 from feedstock import ROOT
-from feedstock.series.patch_workspace import HEADER, message_of
+from feedstock.series.patch_files import HEADER, message_of
 from recipe.repackage import lazy_imports, patching
 from recipe.repackage.staging import add_sources
 

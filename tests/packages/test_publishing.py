@@ -10,7 +10,7 @@ import pytest
 from support import ISOLATED, run, user_variables
 
 from feedstock import ROOT
-from feedstock.bootstrap import toolchain
+from feedstock.bootstrap import conda_settings, toolchain
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +29,9 @@ def with_conda_client(client, url, folder):
     (folder / "condarc").write_text(
         f"channels: [{url}, conda-forge]\nchannel_priority: strict\nregister_envs: false\n"
     )
-    variables = toolchain.variables() if client == "conda" else toolchain.mamba_variables()
+    variables = (
+        conda_settings.variables() if client == "conda" else conda_settings.mamba_variables()
+    )
     variables["CONDARC"] = str(folder / "condarc")
     create = [toolchain.tool(client), "create", "--yes", "--prefix", folder / "env"]
     run(*create, "python=3.11", "ray-rllib-torch", env=variables, cwd=folder)
@@ -38,7 +40,7 @@ def with_conda_client(client, url, folder):
 
 def with_pixi(_, url, folder):
     pixi = toolchain.environment("pixi", ["pixi"]) / "bin" / "pixi"
-    variables = user_variables(PIXI_CACHE_DIR=str(toolchain.cache() / "pkgs" / "pixi"))
+    variables = user_variables(PIXI_CACHE_DIR=str(conda_settings.cache() / "pkgs" / "pixi"))
     variables.update(PIXI_HOME=str(folder / "pixi" / "home"), PIXI_TLS_ROOT_CERTS="system")
     run(pixi, "init", "--channel", url, "--channel", "conda-forge", cwd=folder, env=variables)
     run(pixi, "add", "python=3.11", "ray-rllib-torch", cwd=folder, env=variables)

@@ -21,7 +21,7 @@ from support import (
 )
 
 from feedstock import ROOT
-from feedstock.bootstrap import toolchain
+from feedstock.bootstrap import conda_settings, toolchain
 from feedstock.bootstrap.process import remove
 
 pytestmark = pytest.mark.xdist_group("readme")
@@ -109,7 +109,7 @@ def test_from_training_to_a_robot(user, installed):
     install, *others = "".join(blocks).splitlines()
     assert f"\n{install}\n" in README
     # Behind a proxy with a certificate of its own, a user has told micromamba of it.
-    trust = {k: v for k, v in toolchain.mamba_variables().items() if k == "MAMBA_SSL_VERIFY"}
+    trust = {k: v for k, v in conda_settings.mamba_variables().items() if k == "MAMBA_SSL_VERIFY"}
     printed = ""
     for line in others:
         # Only fetching packages needs the network. isolated.py would also move HOME.
@@ -125,12 +125,12 @@ def test_from_training_to_a_robot(user, installed):
 
 def test_the_environment_needs_no_clone_and_no_cache(user, installed):
     line = shlex.split(installed.splitlines()[-1])
-    variables = {**toolchain.mamba_variables(), "CONDA_PREFIX": str(user.prefix)}
+    variables = {**conda_settings.mamba_variables(), "CONDA_PREFIX": str(user.prefix)}
     variables["CONDA_PKGS_DIRS"] = str(user.home.parent / "empty")
     shutil.rmtree(user.clone / "build_artifacts")
     run(*line, "--yes", env=variables)
     conda = [toolchain.tool("conda"), "install", "--yes", "ray-train"]
-    variables = {**toolchain.variables(), "CONDA_PREFIX": str(user.prefix)}
+    variables = {**conda_settings.variables(), "CONDA_PREFIX": str(user.prefix)}
     run(*conda, env=variables)
     for name in (line[-1], "ray-train"):
         (record,) = user.prefix.glob(f"conda-meta/{name}-2*.json")

@@ -8,7 +8,7 @@ from support import ISOLATED, LINUX, MAC, run, user_variables
 from feedstock import RECIPE
 from feedstock.artifacts import recipe_files
 from feedstock.artifacts.packages import Package, name_of
-from feedstock.bootstrap import toolchain
+from feedstock.bootstrap import conda_settings
 from recipe.repackage import patching
 from recipe.repackage.staging import Stage
 from recipe.repackage.wheels import Wheel
@@ -20,7 +20,7 @@ def test_solves_imports_quietly_and_trains(workshop, tf_env, tmp_path):
     prefix, installer = workshop.folder / "google", workshop.installer(LINUX)
     shutil.rmtree(prefix, ignore_errors=True)
     installer.create(prefix, ["ray-rllib", "pip", "pytest", *needs])
-    keras_2 = next((toolchain.cache() / "pkgs" / "mamba").rglob("tf-keras-2.19*.conda"))
+    keras_2 = next((conda_settings.cache() / "pkgs" / "mamba").rglob("tf-keras-2.19*.conda"))
     flavour = workshop.package(LINUX, "ray-rllib-tf")
     installer.add_alone(prefix, [Package.unpack(keras_2, tmp_path), flavour])
     assert list(prefix.glob("conda-meta/protobuf-6.*"))
@@ -28,7 +28,7 @@ def test_solves_imports_quietly_and_trains(workshop, tf_env, tmp_path):
     version = recipe_files.variable("tensorflow_version")
     stage = Stage(tmp_path, LINUX.platform)
     wheel = Wheel("tensorflow", version, LINUX.platform, LINUX.python)
-    stage.add_wheel("tensorflow", wheel.fetch(toolchain.cache(), None))
+    stage.add_wheel("tensorflow", wheel.fetch(conda_settings.cache(), None))
     site_packages = prefix / "lib/python3.11/site-packages"
     for staged in stage.site_packages("tensorflow").iterdir():
         shutil.move(staged, site_packages)

@@ -4,7 +4,7 @@ import pytest
 from support import HELPERS, ISOLATED, SITE_PACKAGES, build_locally, run, user_variables
 
 from feedstock import RECIPE, ROOT
-from feedstock.bootstrap import toolchain
+from feedstock.bootstrap import conda_settings, toolchain
 
 FIRST_RELEASE = "0403953"
 
@@ -19,8 +19,8 @@ def test_conda_update_all_brings_the_new_code(workshop, tmp_path):
 
     def conda(verb, *arguments):
         command = [toolchain.tool("conda"), verb, "--yes", "--prefix", prefix]
-        command += ["--channel", channel.as_uri(), *toolchain.CONDA_FORGE]
-        run(*command, *arguments, env=toolchain.variables())
+        command += ["--channel", channel.as_uri(), *conda_settings.CONDA_FORGE]
+        run(*command, *arguments, env=conda_settings.variables())
 
     def checkpoint(action):
         """Of the old API stack, whose pickles are no fixture because they hold code."""

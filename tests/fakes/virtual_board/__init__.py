@@ -9,7 +9,7 @@ from pathlib import Path
 
 from support import run
 
-from feedstock.bootstrap import toolchain
+from feedstock.bootstrap import conda_settings
 from feedstock.bootstrap.process import exclusive
 
 HERE = Path(__file__).parent
@@ -31,7 +31,7 @@ def obstacle(pages):
 
 def part(name):
     """A folder that parts.sh makes, once: the system, or the kernel for a size of page."""
-    folder = toolchain.cache() / "virtual-board"
+    folder = conda_settings.cache() / "virtual-board"
     with exclusive(folder / "lock", "making the virtual board"):
         if not (folder / name).exists():
             run("bash", HERE / "parts.sh", name, cwd=folder, env={**os.environ, "PATH": PATH})

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from feedstock import bench
+from feedstock.bench.figures import compare
 from feedstock.bootstrap.errors import FeedstockError
 
 
@@ -14,7 +15,7 @@ def test_runs_are_interleaved_and_summarised():
     def contender(name):
         return lambda: order.append(name) or {"MB": next(values)}
 
-    stock, ours = bench.compare("import", {n: contender(n) for n in ("stock", "ours")}, runs=3)
+    stock, ours = compare("import", {n: contender(n) for n in ("stock", "ours")}, runs=3)
     assert order == ["stock", "ours"] * 3
     assert (stock.median, stock.low, stock.high, stock.ratio) == (20, 10, 30, 1)
     assert ours.ratio == 0.25
@@ -24,7 +25,7 @@ def test_runs_go_on_until_a_tenth_is_settled():
     def runs(*times):
         values = itertools.cycle(times)
         contenders = {"stock": lambda: {"s": 1.0}, "ours": lambda: {"s": next(values)}}
-        return bench.compare("tasks", contenders, None)[1]
+        return compare("replay", contenders, None)[1]
 
     assert runs(0.9, 0.91).runs == 4
     noisy = runs(0.85, 0.97)
@@ -46,14 +47,14 @@ def broken_setup(_):
 
 def test_a_failing_measure_costs_only_its_own_figures(monkeypatch, tmp_path):
     measures = {
-        "tasks": broken_setup,
+        "replay": broken_setup,
         "tuner": lambda _: {"ours": lambda: {}["FIGURES"]},
         "env-runners": env_runners,
     }
     monkeypatch.setattr(bench, "MEASURES", measures)
     monkeypatch.setattr(bench, "host_platform", lambda: "linux-64")
-    monkeypatch.setattr(bench.toolchain, "cache", lambda: tmp_path)
-    with pytest.raises(FeedstockError, match=r"tasks: pip install failed.\ntuner: KeyError"):
+    monkeypatch.setattr(bench.conda_settings, "cache", lambda: tmp_path)
+    with pytest.raises(FeedstockError, match=r"replay: pip install failed.\ntuner: KeyError"):
         bench.run([], None, tmp_path / "figures.json", tmp_path / "chart.svg")
 
     figures = json.loads((tmp_path / "figures.json").read_text())["figures"]

@@ -8,7 +8,7 @@ import pytest
 from support import refusing_server, run
 
 from feedstock import ROOT
-from feedstock.bootstrap import configs, locks, toolchain
+from feedstock.bootstrap import conda_settings, configs, locks, toolchain
 from feedstock.bootstrap.errors import FeedstockError
 
 BOOTSTRAP = ROOT / "feedstock/bootstrap/fetch_micromamba.py"
@@ -61,10 +61,10 @@ def test_the_users_mirror_and_proxy_are_asked(tmp_path, monkeypatch, client, fil
     with refusing_server() as (address, asked):
         (tmp_path / file).write_text(settings.format(address))
         if client == "micromamba":
-            command = [micromamba, "create", "--dry-run", "-n", "x", *toolchain.CONDA_FORGE]
+            command = [micromamba, "create", "--dry-run", "-n", "x", *conda_settings.CONDA_FORGE]
         else:
             command = [sys.executable, "-I", BOOTSTRAP, tmp_path / "env", tmp_path / "cache"]
-        assert run(*command, "zlib", env=toolchain.mamba_variables(), check=False).returncode
+        assert run(*command, "zlib", env=conda_settings.mamba_variables(), check=False).returncode
     # A client asks for both at once, and gives up at the first refusal.
     wanted = rf"/conda-forge/({configs.host_platform()}|noarch)/"
     assert any(re.search(wanted, path) for path in asked), asked

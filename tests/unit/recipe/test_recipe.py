@@ -10,7 +10,7 @@ from feedstock import RECIPE, ROOT
 from feedstock.artifacts import recipe_files
 from feedstock.bootstrap import configs
 from feedstock.series import patch_pages
-from feedstock.series.patch_workspace import HEADER, message_of
+from feedstock.series.patch_files import HEADER, message_of
 from feedstock.upkeep import lint
 from recipe.repackage import RepackageError, patching, staging
 from recipe.repackage.platforms import PLATFORMS

@@ -64,12 +64,6 @@ def test_an_interrupted_edit_leaves_nothing_to_save(patches, tmp_path, monkeypat
     assert_not_saved(tmp_path / "workspace", patches, "no workspace")
 
 
-def test_half_a_workspace_of_commit_0403953_is_refused(workspace, patches):
-    (workspace / patch_workspace.STATE).unlink()
-    git(workspace, "reset", "--hard", "HEAD^")
-    assert_not_saved(workspace, patches, "fewer patches")
-
-
 def test_a_change_to_the_recipe_since_is_not_overwritten(workspace, patches):
     (patches.with_name("src") / "ray-core/ray/ours.py").write_text("pulled since")
     assert_not_saved(workspace, patches, "older than a change")
