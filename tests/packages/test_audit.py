@@ -15,8 +15,8 @@ from support import ARM, LINUX, MAC, assert_refused, pinned_wheel, run
 from feedstock import RECIPE, ROOT
 from feedstock.artifacts.packages import Package
 from feedstock.audit import checks as audit
-from feedstock.audit.findings import Findings
 from feedstock.audit import macho
+from feedstock.audit.findings import Findings
 from feedstock.audit.macho_file import MachOFile
 from feedstock.bootstrap import conda_settings
 from recipe.repackage.wheels import Wheel

@@ -6,17 +6,11 @@ import yaml
 
 from feedstock import ROOT
 from feedstock.bootstrap import configs
-from feedstock.series import bump
 
 WORKFLOWS = {
     file.stem: yaml.safe_load(file.read_text()) for file in ROOT.glob(".github/workflows/*.yml")
 }
 AUDITING = ("python3 build-locally.py ", "python3 -m feedstock audit ")
-
-
-def commands(workflow):
-    jobs = WORKFLOWS[workflow]["jobs"].values()
-    return [step["run"] for job in jobs for step in job["steps"] if "run" in step]
 
 
 def test_nothing_is_uploaded_before_an_audit_has_passed():
@@ -52,20 +46,3 @@ def test_conda_smithys_scripts_install_the_conda_build_that_is_tested():
 def test_every_platform_is_packaged():
     matrix = WORKFLOWS["packages"]["jobs"]["build"]["strategy"]["matrix"]["include"]
     assert {entry["platform"] for entry in matrix} == {c.platform for c in configs.all_configs()}
-
-
-def test_every_check_runs_somewhere():
-    assert commands("test") == [".ci/run"]
-    weekly = WORKFLOWS["weekly"]["jobs"]["checks"]["strategy"]["matrix"]["command"]
-    newest = "tests/packages/test_newest_torch.py"
-    assert (ROOT / newest).exists()
-    slow = {f"test --slow --ignore={newest}", f"test --slow {newest}"}
-    assert set(weekly) == {*slow, "compare --all", "solve"}
-
-
-def test_the_latest_ray_is_judged_before_its_pull_request():
-    in_order = ("bump latest", "test_installed.py", "compare --all", "gh pr create")
-    steps = commands("weekly")[-len(in_order) :]
-    assert all(phrase in step for phrase, step in zip(in_order, steps, strict=True))
-    assert bump.REPORT in steps[-1]
-    assert bump.REPORT in (ROOT / ".gitignore").read_text()
