@@ -44,7 +44,7 @@ class User:
 
         programs = folder / "bin"
         programs.mkdir()
-        (programs / "python").symlink_to(sys.executable)
+        (programs / "python3").symlink_to(sys.executable)
         for program in Path("/usr/bin").iterdir():
             if not re.match("python|.*conda$|.*mamba$", program.name):
                 (programs / program.name).symlink_to(program)
@@ -74,7 +74,7 @@ def user(workshop, defaults_channel):
 
 @pytest.fixture(scope="module")
 def installed(user):
-    return user.types("python build-locally.py --install")
+    return user.types("python3 build-locally.py --install")
 
 
 def test_one_command_builds_tests_and_installs(user, installed, defaults_channel):
@@ -145,7 +145,7 @@ def test_the_environment_needs_no_clone_and_no_cache(user, installed):
 
 @pytest.mark.slow
 def test_the_arm_packages_build_and_train_under_qemu(user):
-    printed = user.types("python build-locally.py linux_aarch64")
+    printed = user.types("python3 build-locally.py linux_aarch64")
     print(printed)
     results = outcomes(printed)
     if results["ray-core"].startswith("not tested: emulation needs"):
@@ -161,7 +161,7 @@ def test_running_it_again_updates(user, installed):
     with (user.clone / "recipe/src/ray-core" / module).open("a") as file:
         file.write("# A change.\n")
     (user.prefix / "notes.txt").write_text("mine")
-    user.types("python build-locally.py --install", "--no-test")
+    user.types("python3 build-locally.py --install", "--no-test")
     assert (user.prefix / SITE_PACKAGES / module).read_text().endswith("# A change.\n")
     assert (user.prefix / "notes.txt").read_text() == "mine"
 
@@ -173,7 +173,7 @@ def test_a_read_only_checkout_rebuilds_with_no_network(user, installed, tmp_path
     clone = copy_of_the_project(tmp_path / "clone")
     run("chmod", "-R", "a-w", clone)
     # isolated.py leaves only loopback; the second namespace takes root's powers away.
-    command = [*ISOLATED, "env", f"HOME={user.home}", "unshare", "--user", "python"]
+    command = [*ISOLATED, "env", f"HOME={user.home}", "unshare", "--user", "python3"]
     command += [clone / "build-locally.py", "--no-test", "--output-dir", tmp_path / "channel"]
     try:
         printed = run(*command, env=user.variables).stdout

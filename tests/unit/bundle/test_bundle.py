@@ -205,7 +205,7 @@ def test_the_docs_name_every_option_and_their_commands_parse():
     cli.add_arguments(parser)
     for flag in set(re.findall(r"--[a-z-]+", parser.format_usage())):
         assert f"| `{flag}" in PAGE
-    lines = re.findall(r"^python -m feedstock bundle ([a-z].*)", PAGE, re.MULTILINE)
+    lines = re.findall(r"^python3 -m feedstock bundle ([a-z].*)", PAGE, re.MULTILINE)
     assert lines
     for line in lines:
         assert asked(line).platform == "linux-aarch64"
