@@ -56,5 +56,9 @@ def test_releases_are_named_by_their_build_and_not_by_commit(page):
 
 
 def test_a_commit_is_told_from_other_words():
-    assert commits("Commits 0403953 and `0c2abc1`, or 3d6b5be.") == ["0403953", "0c2abc1", "3d6b5be"]
+    assert commits("Commits 0403953 and `0c2abc1`, or 3d6b5be.") == [
+        "0403953",
+        "0c2abc1",
+        "3d6b5be",
+    ]
     assert commits("py311_h1a2b3c4_2, data/torch-0c2abc1, 1,000,000, defaced, [a](b/0c2abc1)") == []
