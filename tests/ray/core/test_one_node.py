@@ -7,6 +7,8 @@ import sys
 import pytest
 import ray
 from ray import tune
+from ray._distro import make_room
+from ray.rllib.algorithms.bc import BCConfig
 from scenarios.processes import run_python
 from small_runs import small_ppo
 from training import built, raises, start_ray
@@ -51,6 +53,24 @@ def test_a_trial_that_needs_more_cpus_than_the_node_has(one_cpu, tmp_path):
     trainable = tune.with_resources(lambda _: {"score": 7}, {"cpu": 2})
     run_config = tune.RunConfig(storage_path=str(tmp_path), verbose=0)
     assert tune.Tuner(trainable, run_config=run_config).fit()[0].metrics["score"] == 7
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cpus"),
+    [
+        ({}, 3),
+        ({"concurrency": None}, 2),
+        ({"concurrency": (3, 9), "num_cpus": None}, 4),
+        ({"concurrency": 4, "num_cpus": 0.5}, 3),
+        ({"concurrency": None, "compute": ray.data.ActorPoolStrategy(size=5)}, 6),
+    ],
+)
+def test_ray_datas_pool_is_counted_however_it_is_given(arguments, cpus, monkeypatch):
+    wanted = []
+    monkeypatch.setattr(ray._private.auto_init_hook, "auto_init_ray", lambda: None)
+    monkeypatch.setattr(make_room, "_fit", lambda resources, _: wanted.append(resources))
+    make_room.for_algorithm(BCConfig().offline_data(input_="rows", map_batches_kwargs=arguments))
+    assert wanted == [{"CPU": cpus}]
 
 
 def test_a_missing_gpu_is_named(one_cpu):

@@ -37,15 +37,21 @@ def for_algorithm(config: Any) -> None:
         add(config.num_aggregator_actors_per_learner * (config.num_learners or 1), 1)
         if config.is_offline and not config.offline_data_class:
             # Ray Data's pool of actors, and one task that reads for them.
-            pool = config.map_batches_kwargs.get("concurrency", max(2, config.num_learners))
-            add(
-                pool if isinstance(pool, int) else pool[0],
-                config.map_batches_kwargs.get("num_cpus", 1),
-            )
+            cpus = config.map_batches_kwargs.get("num_cpus")
+            add(_smallest_pool(config), 1 if cpus is None else cpus)
             add(1, 1)
     if wanted:
         ray._private.auto_init_hook.auto_init_ray()
         _fit(wanted, PATIENCE_SECONDS)
+
+
+def _smallest_pool(config: Any) -> int:
+    """As `ray.data._internal.util.get_compute_strategy` reads these arguments."""
+    given = config.map_batches_kwargs
+    if given.get("compute") is not None:
+        return getattr(given["compute"], "min_size", 1)
+    size = given.get("concurrency", max(2, config.num_learners))
+    return size[0] if isinstance(size, (tuple, list)) else size or 1
 
 
 def for_trial(request: Any) -> None:
