@@ -1,5 +1,6 @@
 """Small programs, each of which shows a declared difference beside what must stay the same."""
 
+import itertools
 import subprocess
 import sys
 from collections import OrderedDict
@@ -14,6 +15,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.env.multi_agent_env import make_multi_agent
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from ray.rllib.evaluation.postprocessing import discount_cumsum
 from ray.rllib.models.preprocessors import get_preprocessor
 from ray.rllib.utils.spaces.space_utils import normalize_action, unsquash_action
@@ -86,6 +88,31 @@ def copies_of_one_env(facts):
         facts[name] = [terminated["__all__"], truncated["__all__"]]
     facts.numbers("first-start", starts[0])
     facts.numbers("starts", starts)
+
+
+class Zoo:
+    """A parallel env of PettingZoo's whose first step gives these flags to its two agents."""
+
+    observation_space = action_space = staticmethod(lambda _: Discrete(2))
+
+    def __init__(self, ends, keeps_agents):
+        self.ends, self.keeps_agents = dict(enumerate(ends)), keeps_agents
+
+    def reset(self, **_):
+        self.agents = list(self.ends)
+
+    def step(self, _):
+        self.agents = [a for a, end in self.ends.items() if self.keeps_agents or not any(end)]
+        flags = ({agent: end[i] for agent, end in self.ends.items()} for i in range(2))
+        return {}, {}, *flags, {}
+
+
+def ends_in_pettingzoo(facts):
+    ends = {"lives": (False, False), "falls": (True, False), "limit": (False, True)}
+    for names in itertools.combinations_with_replacement(ends, 2):
+        for listed in ("kept", "removed"):
+            env = ParallelPettingZooEnv(Zoo([ends[name] for name in names], listed == "kept"))
+            facts[f"{'-'.join(names)}/{listed}"] = [it["__all__"] for it in env.step({})[2:4]]
 
 
 def streams(facts):
