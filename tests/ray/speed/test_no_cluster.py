@@ -35,6 +35,49 @@ def test_a_local_run_is_one_process():
     """)
 
 
+def test_it_refuses_a_missing_gpu_and_saves_at_sigterm(tmp_path):
+    code = f"""{LOCAL}
+    import signal, sys
+    from unittest import mock
+
+    is_torch = ppo.PPOConfig().framework_str == "torch"
+
+    def old_stack():
+        new = {{"enable_rl_module_and_learner": False, "enable_env_runner_and_connector_v2": False}}
+        return ppo.PPOConfig().api_stack(**new)
+
+    try:
+        # A Mac's GPU cannot be hidden, and TensorFlow takes no more than one.
+        with mock.patch("ray.rllib.evaluation.rollout_worker.get_tf_gpu_devices", list):
+            build(old_stack().resources(num_gpus=2 if is_torch else 1))
+    except (RuntimeError, ValueError) as error:
+        assert "GPU" in str(error), error
+    else:
+        raise SystemExit("a missing GPU was accepted")
+
+    if is_torch:
+        import torch
+        from ray.rllib.utils.framework import get_device
+
+        with (
+            mock.patch("torch.backends.mps.is_available", lambda: False),
+            mock.patch("torch.cuda.device_count", lambda: 2),
+            mock.patch("torch.device", lambda index: index),
+        ):
+            assert get_device(ppo.PPOConfig().learners(local_gpu_idx=1), 1) == 1
+
+    algorithm = build(ppo.PPOConfig())
+    assert not ray.is_initialized()
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except SystemExit as end:
+        assert end.code == 15
+        algorithm.save(sys.argv[1])
+    """
+    run_python(code, str(tmp_path), CUDA_VISIBLE_DEVICES="")
+    assert any(tmp_path.glob("algorithm_state.*"))
+
+
 @pytest.mark.parametrize(
     "use",
     [
