@@ -18,7 +18,7 @@ from .verdicts import ERROR, Facts, Verdict, judge
 CROSSINGS = {
     "from-stock": (STOCK, OURS),
     "to-stock": (OURS, STOCK),
-    **{f"from-{commit}": (commit, OURS) for commit in RELEASES},
+    **{f"from-{release}": (release, OURS) for release in RELEASES},
 }
 
 

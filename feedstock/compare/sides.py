@@ -11,6 +11,7 @@ import tarfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from recipe.repackage import digest, patching
 from recipe.repackage.staging import add_sources
@@ -20,14 +21,46 @@ from .. import RECIPE, ROOT
 from ..artifacts import recipe_files, releases
 from ..artifacts.environments import Installer
 from ..bootstrap import configs, toolchain
+from ..bootstrap.errors import FeedstockError
 from ..bootstrap.process import Command, Log, exclusive, remove
 
 OURS, STOCK = "ours", "stock"
-# Our releases: each commit, and the Ray that it packaged.
-RELEASES = {"0403953": "2.61.0", "0c2abc1": "2.61.0"}
 SPECS = {"torch": ["ray-rllib-torch", "ray-client"], "tf": ["ray-rllib-tf"]}
 PROGRAMS = Path(__file__).with_name("programs")
 CONFIG = configs.find(*releases.REFERENCE)
+
+
+class Release(NamedTuple):
+    ray: str
+    build: int
+    commit: str
+
+
+RELEASES = {
+    f"{release.ray}-build-{release.build}": release
+    for release in (
+        Release("2.61.0", 0, "0403953"),
+        Release("2.61.0", 14, "0c2abc1"),
+        Release("2.61.0", 29, "3d6b5be"),
+    )
+}
+
+
+def apply_recipe(recipe: Path, tree: Path) -> None:
+    """Turns stock Ray's Python code into what an earlier recipe made of it."""
+    folder = recipe / "patches" / "ray"
+    # The first releases numbered their patches, and had no list of them.
+    listed = (folder / "series").exists()
+    patches = patching.series("ray", folder.parent) if listed else sorted(folder.glob("*.patch"))
+    if not patches:
+        raise FeedstockError(f"{folder} has no patches, so that release would be stock Ray.")
+    add_sources("ray-core", tree, recipe / "src")
+    for patch in patches:
+        if complaint := patching.try_patch(tree, patch):
+            raise FeedstockError(
+                f"{patch.name} of an earlier release does not apply:\n{complaint}\n"
+                "Check that release's version of Ray in feedstock/compare/sides.py."
+            )
 
 
 @dataclass
@@ -75,15 +108,13 @@ class Sides:
         pip: Command = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder]
         self.log.run("pip install", [*pip, releases.reference_wheel(version, pin)])
 
-    def _rebuild(self, commit: str, folder: Path) -> None:
+    def _rebuild(self, release: Release, folder: Path) -> None:
         """That release's Python code, on the wheel that it packaged."""
-        self._install_wheel(RELEASES[commit], folder)
-        archive = subprocess.check_output(["git", "-C", ROOT, "archive", commit, "recipe"])
+        self._install_wheel(release.ray, folder)
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", release.commit, "recipe"])
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
-        add_sources("ray-core", folder, folder / "recipe" / "src")
-        for patch in sorted(folder.glob("recipe/patches/ray/*.patch")):
-            patching.try_patch(folder, patch)
+        apply_recipe(folder / "recipe", folder)
         shutil.rmtree(folder / "recipe")
 
     def ray(self, side: str) -> Path | None:
@@ -93,7 +124,7 @@ class Sides:
         if side == STOCK:
             version = recipe_files.variable("release")
             return self._once(STOCK, lambda folder: self._install_wheel(version, folder))
-        return self._once(side, lambda folder: self._rebuild(side, folder))
+        return self._once(side, lambda folder: self._rebuild(RELEASES[side], folder))
 
     def command(self, flavour: str, side: str, script: str) -> Command:
         """Runs a file of programs/ on loopback, with nothing left to chance."""
@@ -112,4 +143,4 @@ def releases_in_history() -> list[str]:
         command = ["git", "-C", str(ROOT), "cat-file", "-e", f"{commit}^{{commit}}"]
         return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
-    return list(filter(exists, RELEASES))
+    return [name for name, release in RELEASES.items() if exists(release.commit)]
