@@ -61,6 +61,16 @@ PROGRAMS = {
     "several-agents": ("probes.copies_of_one_env",),
     "streams": ("probes.streams",),
     "settings": ("probes.settings",),
+    "pettingzoo": ("probes.ends_in_pettingzoo",),
+    "process": ("process.in_a_new_process",),
+    "tf-process": ("process.in_a_new_process",),
+    "paths": ("paths.checkpoints", "new"),
+    "paths-old": ("paths.checkpoints", "old"),
+    "paths-tune": ("paths.results_of_tune",),
+    "own-shared-layer": ("own_layers.shared_with_the_target",),
+    "own-buffer": ("own_layers.train", "Centring"),
+    "own-lstm": ("own_layers.train", "Halving", "lstm"),
+    "own-module": ("own_layers.own_module",),
 }
 for prefix, framework in (("old", "torch"), ("tf", "tf2"), ("tf-graph", "tf")):
     for name in ("PPO", "APPO", "IMPALA", "DQN", "SAC", "BC", "MARWIL", "CQL"):

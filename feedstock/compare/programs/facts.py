@@ -35,6 +35,15 @@ class Facts(dict):
             )
 
 
+def outcome(function):
+    """Whether it works. Messages may differ between the sides."""
+    try:
+        function()
+    except Exception as error:
+        return type(error).__name__
+    return "works"
+
+
 @contextlib.contextmanager
 def running(config):
     algorithm = config.build_algo()
