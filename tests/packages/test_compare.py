@@ -9,27 +9,33 @@ from support import SITE_PACKAGES
 from feedstock import RECIPE, compare
 from feedstock.compare.sides import OURS, STOCK, Sides
 
-SHORTCUTS = "ray/rllib/_distro/speed/shortcuts.py"
-FUNCTIONS = [
-    node.name
-    for node in ast.parse((RECIPE / "src/ray-core" / SHORTCUTS).read_text()).body
-    if isinstance(node, ast.FunctionDef)
-]
+SPEED = "ray/rllib/_distro/speed"
+FILE_OF = {
+    node.name: f"{SPEED}/{file}.py"
+    for file in ("acting", "connectors", "episodes", "tensors")
+    for node in ast.parse((RECIPE / "src/ray-core" / SPEED / f"{file}.py").read_text()).body
+    if isinstance(node, ast.FunctionDef) and not node.name.startswith("_")
+}
 # For each of them: a program that uses it, and what makes its result 1% wrong.
 PLANTED = {
-    "map_structure": ("ppo-torques", "return _more(result)"),
+    "explored": ("ppo-torques", "return _more(result)"),
+    "lstm": ("ppo-lstm-shared", "return result[0] * 1.01, result[1]"),
+    "sample_categorical": ("ppo-raw-advantages", "return result[0], result[1] * 1.01"),
+    "sample_gaussian": ("ppo-torques", "return result[0] * 1.01, result[1]"),
+    "add_sampled_actions": ("ppo-torques", "given[1]['action_logp'] *= 1.01"),
+    "run": ("ppo-torques", "return _more(result)"),
+    "replayed_batch": (
+        "sac",
+        "result and result['default_policy']['obs'].mul_(1.01); return result",
+    ),
+    "map_structure": ("dqn", "return _more(result)"),
     "discounted_sums": ("old-ppo", "return result * 1.01"),
     "copy_episode": ("dqn", "result.rewards.data = result.rewards.data * 1.01; return result"),
     "all_finite": ("ppo-torques", "given[0].mul_(1.01); return result"),
-    "set_training": ("ppo-torques", "_grow(given[0])"),
-    "sample_categorical": ("ppo-agents", "return result[0], result[1] * 1.01"),
-    "sample_gaussian": ("ppo-torques", "return result[0] * 1.01, result[1]"),
-    "sampled": ("ppo-torques", "given[1]['action_logp'] *= 1.01; return result"),
-    "average_in_place": ("sac", "_grow(given[1]); return result"),
-    "copy_to_only_runner": ("sac", "_grow(given[0].local_env_runner.module); return result"),
-    "lstm": ("ppo-lstm-shared", "return result[0] * 1.01, result[1]"),
+    "copied_to_only_runner": ("sac", "_grow(given[0].local_env_runner.module); return result"),
 }
 PLANTING = """
+import tree
 
 def _more(values):
     return tree.map_structure(lambda x: x * 1.01 if "float" in str(getattr(x, "dtype", "")) else x, values)
@@ -62,7 +68,7 @@ def test_nothing_differs_but_what_the_headers_declare(sides):
     "name",
     [
         name if name == "discounted_sums" else pytest.param(name, marks=pytest.mark.slow)
-        for name in FUNCTIONS
+        for name in FILE_OF
     ],
 )
 def test_an_error_of_one_percent_is_caught(sides, tmp_path, name):
@@ -72,7 +78,7 @@ def test_an_error_of_one_percent_is_caught(sides, tmp_path, name):
     for part in set(ours.iterdir()) - {ours / "rllib"}:
         (tmp_path / "ray" / part.name).symlink_to(part)
     shutil.copytree(ours / "rllib", tmp_path / "ray/rllib")
-    with (tmp_path / SHORTCUTS).open("a") as file:
+    with (tmp_path / FILE_OF[name]).open("a") as file:
         file.write(PLANTING.format(name=name, wrong=wrong))
     sides.made[OURS] = tmp_path
     _, problems = compare.compare([program], everything=False, sides=sides)

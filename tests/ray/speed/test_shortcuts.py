@@ -1,6 +1,5 @@
 """Each shortcut against the general code that it replaces."""
 
-import contextlib
 import cProfile
 import ctypes
 import inspect
@@ -16,14 +15,15 @@ import tree
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from ray.rllib._distro.speed import quick_acting, quick_metrics, quick_steps, shortcuts
+from ray.rllib._distro.speed import acting, connectors, episodes, fast_paths, tensors
+from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.connectors.common import BatchIndividualItems
 from ray.rllib.core.distribution.torch.torch_distribution import TorchDiagGaussian
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
+from ray.rllib.utils.metrics.stats import MeanStats
 from ray.rllib.utils.metrics.utils import to_snake_case
-from ray.rllib.utils.torch_utils import update_target_network
 from scenarios.processes import run_python
 from small_runs import small_ppo
 
@@ -39,45 +39,115 @@ def nests(leaves):
     return st.recursive(leaves, containers, max_leaves=6)
 
 
-def test_sampling_takes_them():
-    runner = SingleAgentEnvRunner(config=small_ppo(0))
-    runner.sample(num_timesteps=5)
+def calls_during(action):
+    """Returns a function that tells how often the action called a given function."""
     with cProfile.Profile() as profile:
-        runner.sample(num_timesteps=50)
+        action()
     calls = {place[:2]: count for place, (count, *_) in pstats.Stats(profile).stats.items()}
 
     def count(function):
         code = inspect.unwrap(function).__code__
         return calls.get((code.co_filename, code.co_firstlineno), 0)
 
-    assert count(TorchRLModule.forward_exploration) >= 50
-    long_ways = (
-        torch.nn.Sequential.forward,
-        to_snake_case,
-        torch.distributions.Categorical.__init__,
-        torch.nn.Module.__setattr__,
-        BatchIndividualItems.__call__,
-        MetricsLogger._maybe_create_stats_object,
-    )
-    assert not [way for way in long_ways if count(way) >= 50], "every step takes the long way"
+    return count
+
+
+def long_ways_taken(action, long_ways, times):
+    action()
+    count = calls_during(action)
+    return [way for way in long_ways if count(way) >= times]
+
+
+def sampling(env="CartPole-v1", **model_config):
+    config = small_ppo(0).environment(env).rl_module(model_config=model_config)
+    runner = SingleAgentEnvRunner(config=config)
+    return lambda: runner.sample(num_timesteps=50)
+
+
+LONG_WAYS_OF_SAMPLING = [
+    torch.nn.Sequential.forward,
+    to_snake_case,
+    torch.distributions.Distribution.__init__,
+    BatchIndividualItems.__call__,
+    MetricsLogger._maybe_create_stats_object,
+]
+
+
+def test_sampling_takes_them():
+    for env in ("CartPole-v1", "Pendulum-v1"):
+        taken = long_ways_taken(sampling(env), LONG_WAYS_OF_SAMPLING, 50)
+        assert not taken, "every step takes the long way"
+
+
+@pytest.mark.parametrize("switch", ["1", "0"])
+def test_the_switch_decides_for_each_of_them(switch, monkeypatch):
+    monkeypatch.setenv("RLLIB_SHORTCUTS", switch)
+    config = DQNConfig().environment("CartPole-v1").rl_module(model_config={"fcnet_hiddens": [4]})
+    config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=20)
+    config.debugging(log_sys_usage=False)
+    dqn = config.training(num_steps_sampled_before_learning_starts=0).build_algo()
+    learning = [TorchRLModule.set_state, BatchIndividualItems.__call__]
+    memory = [torch.nn.LSTM.forward, torch.nn.Module.eval, to_snake_case]
+    for action, long_ways, times in [
+        (sampling(), LONG_WAYS_OF_SAMPLING, 50),
+        (sampling(use_lstm=True, lstm_cell_size=4), memory, 50),
+        (dqn.train, learning, 20),
+        (dqn.train, [MeanStats.reduce, MeanStats.merge], 150),
+    ]:
+        assert long_ways_taken(action, long_ways, times) == (long_ways if switch == "0" else [])
+    checks, isfinite = [], torch.isfinite
+    monkeypatch.setattr(torch, "isfinite", lambda it: checks.append(it) or isfinite(it))
+    dqn.train()
+    dqn.stop()
+    assert bool(checks) == (switch == "0")
+
+
+@pytest.mark.parametrize("value", ["off", "2", " 0"])
+def test_another_value_of_the_switch_is_refused(value, monkeypatch):
+    monkeypatch.setenv("RLLIB_SHORTCUTS", value)
+    with pytest.raises(ValueError, match=f"RLLIB_SHORTCUTS is '{value}'. Set it to 0"):
+        sampling()()
+    monkeypatch.setenv("RLLIB_SHORTCUTS", "")
+    assert fast_paths.enabled()
+
+
+def test_the_switch_reaches_the_workers_of_a_cluster_that_was_started_without_it():
+    run_python("""
+        import os
+        import ray
+        from ray.cluster_utils import Cluster
+
+        cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1})
+        os.environ["RLLIB_SHORTCUTS"] = "0"
+        ray.init(cluster.address, runtime_env={"env_vars": {"MINE": "kept"}})
+        read = ray.remote(lambda: (os.environ.get("RLLIB_SHORTCUTS"), os.environ.get("MINE")))
+        try:
+            assert ray.get(read.remote()) == ("0", "kept")
+        finally:
+            ray.shutdown()
+            cluster.shutdown()
+    """)
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
-def test_quick_connectors_give_the_same_episodes(env, monkeypatch):
+def test_quick_connectors_give_the_same_batches_and_timers(env, monkeypatch):
     def sample():
         config = small_ppo(0).environment(env).env_runners(num_envs_per_env_runner=3)
-        runner = SingleAgentEnvRunner(config=config.debugging(seed=1))
-        episodes = runner.sample(num_timesteps=90)
-        columns = [
-            [it.get_observations(), it.get_actions(), it.get_extra_model_outputs("action_logp")]
-            for it in episodes
-        ]
-        return columns, {path for path, _ in tree.flatten_with_path(runner.get_metrics())}
+        torch.manual_seed(1)
+        runner, seen = SingleAgentEnvRunner(config=config), []
+        runner._seed = 1
+        pipeline = runner._module_to_env
+
+        def to_env(**arguments):
+            seen.append(dict(batch := pipeline(**arguments)))
+            return batch
+
+        runner._module_to_env = to_env
+        runner.sample(num_timesteps=3 * (connectors.TIMED_EVERY + 5))
+        return seen, {path for path, _ in tree.flatten_with_path(runner.get_metrics())}
 
     quick, quick_keys = sample()
-    monkeypatch.setattr(quick_steps, "TIMED_EVERY", 1)
-    monkeypatch.setattr(shortcuts, "sampled", lambda *_: False)
-    monkeypatch.setattr(quick_acting, "explored", lambda *_: None)
+    monkeypatch.setenv("RLLIB_SHORTCUTS", "0")
     general, keys = sample()
     tree.map_structure(partial(np.testing.assert_array_equal, strict=True), quick, general)
     assert quick_keys == keys
@@ -98,34 +168,16 @@ def acting_module(**model_config):
 )
 def test_a_default_network_explores_with_the_same_numbers(model_config):
     module, batch = acting_module(**model_config), {"obs": 9 * torch.randn(4, 3)}
-    quick = quick_acting.explored(module, batch)
+    quick = acting.explored(module, batch, {})
     torch.testing.assert_close(quick, module._forward_exploration(batch), rtol=0, atol=0)
     assert not quick["action_dist_inputs"].requires_grad
 
 
-def doubled(_layer, _inputs, output):
-    return 2 * output
-
-
-CHANGES = {
-    "a hook": lambda module: module.pi.net.mlp[0].register_forward_hook(doubled),
-    "a hook on all": lambda _: torch.nn.modules.module.register_module_forward_hook(
-        lambda layer, *rest: doubled(layer, *rest) if type(layer) is torch.nn.Tanh else None
-    ),
-    "a new layer": lambda module: module.pi.net.mlp.extend([torch.nn.Dropout(), torch.nn.ELU()]),
-    "a new method": lambda module: setattr(module.pi, "_forward", lambda x: x[:, :2]),
-}
-
-
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_network_that_is_changed_later_explores_as_changed(change):
-    module, batch = acting_module(), {"obs": 9 * torch.randn(16, 3)}
-    before = module.forward_exploration(batch)["action_dist_inputs"]
-    with contextlib.ExitStack() as undo:
-        undo.callback(getattr(CHANGES[change](module), "remove", lambda: None))
-        after = module.forward_exploration(batch)["action_dist_inputs"]
-        assert torch.equal(after, module.forward_inference(batch)["action_dist_inputs"])
-    assert not torch.equal(after, before)
+@pytest.mark.parametrize("training", [True, False])
+def test_exploring_leaves_every_layer_in_its_mode(training):
+    module = acting_module(fcnet_activation="elu").train(training)
+    assert acting.explored(module, {"obs": torch.randn(4, 3)}, {})
+    assert {layer.training for layer in module.modules()} == {training}
 
 
 VALUES = st.integers(-9, 9) | st.floats(-9, 9) | st.just(np.nan)
@@ -147,29 +199,21 @@ def test_quick_metrics_give_the_same_numbers(rounds):
 
     quick = run()
     with pytest.MonkeyPatch.context() as general:
-        for name in ("existing", "reduced", "merged"):
-            general.setattr(quick_metrics, name, lambda *_: None)
+        general.setenv("RLLIB_SHORTCUTS", "0")
         assert quick == run()
 
 
-def test_one_step_of_an_lstm():
-    layer = torch.nn.LSTM(5, 7, batch_first=True).eval()
+@pytest.mark.parametrize("bias", [True, False])
+def test_one_step_of_an_lstm(bias):
+    layer = torch.nn.LSTM(5, 7, bias=bias, batch_first=True).eval()
     inputs, state = torch.randn(3, 1, 5), (torch.randn(1, 3, 7), torch.randn(1, 3, 7))
-    torch.testing.assert_close(shortcuts.lstm(layer, inputs, state), layer(inputs, state))
-
-
-def test_a_target_network_with_buffers_goes_the_general_way():
-    for make in (partial(torch.nn.Linear, 2, 2), partial(torch.nn.BatchNorm1d, 2)):
-        main, target = make(), make()
-        expected = 0.25 * main.weight + 0.75 * target.weight
-        update_target_network(main, target, 0.25)
-        assert torch.equal(target.weight, expected)
+    torch.testing.assert_close(acting.lstm(layer, inputs, state), layer(inputs, state))
 
 
 @quickly
 @given(nests(st.sampled_from([1, None, "text", np.zeros(2), torch.ones(2)])))
 def test_map_structure(structure):
-    ours, theirs = shortcuts.map_structure(id, structure), tree.map_structure(id, structure)
+    ours, theirs = episodes.map_structure(id, structure), tree.map_structure(id, structure)
     assert repr(ours) == repr(theirs)
 
 
@@ -182,17 +226,17 @@ def test_map_structure(structure):
 )
 def test_discounted_sums(rewards, gamma):
     expected = scipy.signal.lfilter([1], [1, -gamma], rewards, axis=0)
-    np.testing.assert_array_equal(shortcuts.discounted_sums(rewards, gamma), expected, strict=True)
+    np.testing.assert_array_equal(episodes.discounted_sums(rewards, gamma), expected, strict=True)
 
 
 @quickly
 @given(arrays.arrays(st.sampled_from(["f2", "f4"]), arrays.array_shapes(min_dims=0, min_side=0)))
 def test_all_finite(values):
-    assert shortcuts.all_finite(torch.tensor(values)) == np.isfinite(values).all()
+    assert tensors.all_finite(torch.tensor(values)) == np.isfinite(values).all()
 
 
 def test_finite_values_whose_sum_overflows():
-    assert shortcuts.all_finite(torch.full([4], 3e38))
+    assert tensors.all_finite(torch.full([4], 3e38))
 
 
 @quickly
@@ -207,7 +251,7 @@ def test_sample_categorical(logits):
     distribution = torch.distributions.Categorical(logits=logits)
     expected, next_draw = distribution.sample(), torch.rand(1)
     torch.manual_seed(1)
-    actions, logp = shortcuts.sample_categorical(logits)
+    actions, logp = acting.sample_categorical(logits)
     assert torch.equal(actions, expected) and torch.equal(logp, distribution.log_prob(expected))
     assert torch.rand(1) == next_draw
 
@@ -221,38 +265,14 @@ def test_sample_gaussian(rows, width, transposed):
     distribution = TorchDiagGaussian.from_logits(logits)
     expected, next_draw = distribution.sample(), torch.rand(1)
     torch.manual_seed(1)
-    actions, logp = shortcuts.sample_gaussian(logits)
+    actions, logp = acting.sample_gaussian(logits)
     assert torch.equal(actions, expected) and torch.equal(logp, distribution.logp(expected))
     assert torch.rand(1) == next_draw
 
 
 def test_a_spread_that_is_no_number_is_still_refused():
     with pytest.raises(RuntimeError, match="std >= 0"):
-        shortcuts.sample_gaussian(torch.tensor([[0.0, np.nan]]))
-
-
-def test_train_and_eval_respect_what_a_submodule_overrides():
-    class Frozen(torch.nn.Dropout):
-        def train(self, mode=True):
-            return super().train(False)
-
-    class Watched(torch.nn.Module):
-        """As a scripted module, which passes `training` on to its compiled code."""
-
-        def __setattr__(self, name, value):
-            super().__setattr__("told" if name == "training" else name, value)
-
-    class Module(TorchRLModule):
-        def setup(self):
-            self.layers = torch.nn.Sequential(torch.nn.Dropout(), Frozen())
-            self.watched = Watched()
-            self.register_module("absent", None)
-
-    module = Module()
-    for mode in (False, True, False):
-        assert module.train(mode) is module
-        assert [part.training for part in (module, *module.layers)] == [mode, mode, False]
-        assert module.watched.told is mode
+        acting.sample_gaussian(torch.tensor([[0.0, np.nan]]))
 
 
 def test_returns_are_discounted_without_scipy_signal():

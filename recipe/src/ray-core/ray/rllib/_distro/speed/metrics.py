@@ -11,7 +11,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-import tree
+from ray.rllib._distro.speed import fast_paths
 from ray.rllib.utils.metrics.stats import EmaStats, LifetimeSumStats, MeanStats, SumStats
 
 NUMBERS = (int, float, np.float64, np.int64)
@@ -19,36 +19,17 @@ KINDS = (MeanStats, SumStats, LifetimeSumStats, EmaStats)
 
 
 def existing(logger: Any, key: Any) -> Any:
-    """The statistic under a key, or None."""
+    """The statistic that `log_value` and `log_time` would find under a key, or None."""
+    # Only the search is skipped, so there is nothing more to ask about.
+    if not fast_paths.applies():
+        return None
     try:
-        if type(key) is not tuple:
-            found = logger.stats[key]
-        else:
-            found = logger.stats
-            for part in key:
-                found = found[part]
+        found = logger.stats
+        for part in key if type(key) is tuple else (key,):
+            found = found[part]
     except (KeyError, TypeError):
         return None
     return found if type(found) in KINDS else None
-
-
-def pushed(logger: Any, key: Any, value: Any) -> bool:
-    """`log_value`, for a key that has been logged before."""
-    stats = existing(logger, key)
-    kind = type(stats)
-    if stats is None:
-        return False
-    if type(value) not in NUMBERS or value != value:
-        stats.push(value)
-    elif kind is MeanStats:
-        stats.values.append(value)
-    elif kind is LifetimeSumStats:
-        stats._lifetime_sum += value
-    elif kind is SumStats and stats._window is None and not stats.values:
-        stats.values = [value]
-    else:
-        stats.push(value)
-    return True
 
 
 def _blank(stats: Any, **changes: Any) -> Any:
@@ -58,7 +39,7 @@ def _blank(stats: Any, **changes: Any) -> Any:
     return clone
 
 
-def reduced(stats: Any) -> Any:
+def _reduced(stats: Any) -> Any:
     """`stats.reduce(compile=False)`, or None."""
     kind = type(stats)
     if kind not in KINDS or not stats.is_leaf or stats.is_root:
@@ -111,6 +92,8 @@ def merged(logger: Any, reports: Any, key: Any) -> bool:
         return False
     if type(reports[0]) is not dict or not _pairs(logger.stats.get(key), reports[0], pairs):
         return False
+    if not fast_paths.applies([logger], KINDS):
+        return False
     for ours, theirs in pairs:
         kind = type(ours)
         if kind is MeanStats or kind is SumStats:
@@ -124,25 +107,18 @@ def merged(logger: Any, reports: Any, key: Any) -> bool:
     return True
 
 
-def reduced_all(structure: dict[Any, Any], compile: bool, general: Any, path: Any = ()) -> Any:
-    """`MetricsLogger.reduce`. `general` reduces one statistic, given its path."""
+def reduced(logger: Any, general: Any) -> dict[Any, Any] | None:
+    """`reduce(compile=False)`, or None. `general` reduces one statistic, given its path."""
+    return _reduced_all(logger.stats, general, ()) if fast_paths.applies([logger], KINDS) else None
+
+
+def _reduced_all(structure: dict[Any, Any], general: Any, path: Any) -> dict[Any, Any]:
     result = {}
     for key, stats in structure.items():
         if isinstance(stats, dict):
-            result[key] = reduced_all(stats, compile, general, (*path, key))
-        elif compile or (quick := reduced(stats)) is None:
+            result[key] = _reduced_all(stats, general, (*path, key))
+        elif (quick := _reduced(stats)) is None:
             result[key] = general((*path, key), stats)
         else:
             result[key] = quick
     return result
-
-
-def each_with_path(log: Any, values: Any, path: Any = ()) -> None:
-    """`tree.map_structure_with_path`, for `log_dict`, which needs no result."""
-    if type(values) is dict and all(type(key) is str for key in values):
-        for key in sorted(values):
-            each_with_path(log, values[key], (*path, key))
-    elif type(values) in NUMBERS or hasattr(values, "detach"):
-        log(path, values)
-    else:
-        tree.map_structure_with_path(lambda inner, value: log((*path, *inner), value), values)
