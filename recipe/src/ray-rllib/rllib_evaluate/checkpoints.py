@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import io
-import pickle
 import re
 from collections.abc import Collection
 from importlib.util import find_spec
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ray.rllib._distro import flavour
-from ray.rllib._distro.checkpoints import numpy_pickles
+from ray.rllib._distro.checkpoints import contents, numpy_pickles, other_python, staging
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.utils.checkpoints import try_import_msgpack
@@ -31,15 +30,15 @@ def find(path: Path) -> Path:
     """`path` itself, or the last checkpoint of the trial in it."""
     if not path.exists():
         raise PolicyError(f"There is no {path}. Name the folder that the algorithm was saved in.")
-    if _is_checkpoint(path):
-        return path
+    if _is_checkpoint(settled := staging.settled(path)):
+        return settled
     for whole in filter(_is_checkpoint, path.parents):
         raise PolicyError(f"{path} is only a part of a checkpoint. Name {whole}.")
     trials = [path] if _last_of(path) else sorted(filter(_last_of, path.glob("*/")))
     if len(trials) > 1:
         listed = "".join(f"\n  {trial}" for trial in trials)
         raise PolicyError(f"{path} holds several trials. Name one of them:{listed}")
-    if trials and (last := _last_of(trials[0])) and _is_checkpoint(last):
+    if trials and (last := _last_of(trials[0])) and _is_checkpoint(last := staging.settled(last)):
         return last
     raise PolicyError(
         f"{_last_of(trials[0]) if trials else path} is no checkpoint of an RLlib algorithm. Name a "
@@ -59,6 +58,12 @@ def _last_of(trial: Path) -> Path | None:
 
 def is_new_stack(checkpoint: Path) -> bool:
     return (checkpoint / CONSTRUCTOR).exists() or (checkpoint / "learner_group").exists()
+
+
+def require_parts(folder: Path, policy_id: str | None = None) -> None:
+    """Where acting would otherwise go on without a connector, or with another policy."""
+    for part in contents.missing(folder, None if policy_id is None else [policy_id]):
+        raise PolicyError(f"{part} is missing. Copy the whole checkpoint again.")
 
 
 def read(folder: Path, name: str) -> Any:
@@ -108,7 +113,7 @@ class _Found(Exception):
     pass
 
 
-class _UpToTheAlgorithm(pickle.Unpickler):
+class _UpToTheAlgorithm(other_python.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
         if isinstance(found, type) and issubclass(found, Algorithm):

@@ -24,4 +24,6 @@ def explained(problem: str, advice: str) -> Iterator[None]:
         ) from error
     except Exception as error:
         cause = str(error).strip().partition("\n")[0][:400]
+        if cause.startswith("This checkpoint holds code of Python"):  # It names its own way out.
+            raise PolicyError(cause) from error
         raise PolicyError(f"{problem} ({type(error).__name__}: {cause}). {advice}") from error

@@ -48,6 +48,7 @@ def connectors(checkpoint: Path, module: Any) -> list[Any]:
 
 
 def _saved_pipeline(folder: Path) -> Any:
+    checkpoints.require_parts(folder)
     kind, arguments, keywords = checkpoints.constructor(folder)
     pipeline = kind(*arguments, **keywords)
     filters = [piece for piece in pipeline.connectors if type(piece) is MeanStdFilter]
@@ -67,7 +68,9 @@ def _pipelines_from_config(checkpoint: Path, module: Any) -> list[Any]:
     """Training from recordings saves no connectors, unless it also evaluates."""
     config = checkpoints.config_in(checkpoint)
     if config.is_online:
-        raise PolicyError(f"{checkpoint} has lost its connectors. Copy the whole checkpoint again.")
+        raise PolicyError(
+            f"{checkpoint} has lost its connectors, in env_runner. Copy the whole checkpoint again."
+        )
     if config.observation_space is None and config._env_to_module_connector:
         raise PolicyError(
             "This checkpoint does not say what the environment observes. Train with "

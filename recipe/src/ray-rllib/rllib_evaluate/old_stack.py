@@ -31,6 +31,7 @@ class _Episode:
 
 class OldStackActor(Actor):
     def __init__(self, checkpoint: Path, policy_id: str | None) -> None:
+        checkpoints.require_parts(checkpoint, policy_id)
         saved = [folder.name for folder in checkpoint.glob("policies/*/")]
         if not saved:
             raise PolicyError(f"{checkpoint} holds no policy. Copy the whole checkpoint again.")

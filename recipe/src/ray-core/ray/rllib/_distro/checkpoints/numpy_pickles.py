@@ -1,11 +1,11 @@
-"""Reads a checkpoint's pickles with NumPy 1.26, even if NumPy 2 wrote them."""
+"""Reads a checkpoint's pickles with NumPy 1.26, even if NumPy 2 or another Python wrote them."""
 
 from __future__ import annotations
 
-import pickle
 from typing import IO, Any
 
 import numpy as np
+from ray.rllib._distro.checkpoints import other_python
 
 _NUMPY_1 = np.__version__.startswith("1.")
 _GENERATORS = {"__generator_ctor": "Generator", "__randomstate_ctor": "RandomState"}
@@ -15,7 +15,7 @@ def load(file: IO[bytes]) -> Any:
     return _Unpickler(file).load()
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(other_python.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         try:
             found = super().find_class(module, name)
