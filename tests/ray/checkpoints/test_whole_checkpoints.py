@@ -369,7 +369,7 @@ def test_msgpack_does_not_change_what_workers_get(tmp_path):
     # As Ray packs each argument. What msgpack cannot hold is left to pickle.
     left_to_pickle = []
     ray._raylet.MessagePackSerializer.dumps([np.ones(2)], lambda it: left_to_pickle.append(it) or 0)
-    assert left_to_pickle, "an array arrives as a dict"
+    assert [type(it) for it in left_to_pickle] == [np.ndarray], "an array arrives as a dict"
 
 
 @new_stack

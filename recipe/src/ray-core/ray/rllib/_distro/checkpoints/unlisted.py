@@ -54,7 +54,7 @@ class _Anything:
 
     __init__ = __setstate__ = __setitem__ = append = extend = _ignore
 
-    def __call__(self, *_: Any) -> _Anything:
+    def __call__(self, *_: Any) -> Any:
         return _Anything()
 
 
