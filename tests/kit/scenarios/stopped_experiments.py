@@ -123,4 +123,4 @@ def check_restore(folder, kind, newest):
         assert logged(result, "began_at") == [0] * start + [start] * (ITERATIONS - start)
         assert list(checkpoints_in(result.path).values()) == [ITERATIONS]
         assert inline_tune.count_in(result.checkpoint.path) == ITERATIONS
-        assert not list(Path(result.path).glob(".*"))
+        assert not (hidden := list(Path(result.path).glob(".*"))), hidden

@@ -30,7 +30,9 @@ class KillAt(tune.Callback):
         self.iteration = iteration
 
     def on_trial_result(self, iteration, trials, trial, result, **_):
-        if result["training_iteration"] == result["iterations_since_restore"] == self.iteration:
+        once = Path(trial.remote_experiment_path, "killed")
+        if result["training_iteration"] == self.iteration and not once.exists():
+            once.touch()
             raise Killed
 
 

@@ -132,6 +132,7 @@ class DurableController(TuneController):
 
     def resume(self, resume_config: Any) -> None:
         try:
+            files.remove_drafts(Path(self.experiment_path))
             state.pass_over_damaged_states(Path(self.experiment_path))
             super().resume(resume_config)
         except OSError as error:
@@ -151,7 +152,6 @@ class DurableController(TuneController):
 
     def _catch_up(self, trial: Trial, status: str, last_result: dict[str, Any]) -> None:
         """`status` and `last_result` are as the state has them."""
-        files.remove_drafts(Path(trial.path))
         if status == trial.status == Trial.TERMINATED:
             return
         trials.catch_up(trial, self._checkpoint_manager, self._is_rllib(trial))

@@ -86,9 +86,9 @@ def remove_folder(folder: Path) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def remove_drafts(folder: Path) -> None:
-    """Those that a killed process left."""
-    for draft in list(folder.glob(_DRAFTS)):
+def remove_drafts(experiment: Path) -> None:
+    """Those that a killed process left, also in the trials' folders."""
+    for draft in [*experiment.glob(f"*/{_DRAFTS}"), *experiment.glob(_DRAFTS)]:
         if draft.is_dir():
             shutil.rmtree(draft)
         else:

@@ -98,7 +98,6 @@ class LocalState(_ExperimentCheckpointManager):
             self.unwanted = {self._stored / name for name in ours["unwanted"]}
             for name, content in ours["files"].items():
                 (self._staging / name).write_bytes(base64.b64decode(content))
-        files.remove_drafts(self._stored)
 
     def _staged(self) -> list[Path]:
         return sorted(self._staging.rglob("*"))
