@@ -1,14 +1,18 @@
 """replay.py rllib|baselines SIDE STEPS...: the size and speed of SAC's default replay buffer.
 
 It is filled directly, with episodes of 1,000 steps. SIDE is that of the image, or 0.
+The full buffer is then saved, and restored over itself. Stock RLlib cannot save it.
 """
 
 from __future__ import annotations
 
 import gc
+import importlib.util
 import json
 import os
+import re
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,7 +22,8 @@ from robot import EPISODE, MOTORS, Robot
 from training_loops import cpu_seconds, rllib_config
 
 BATCH = 256
-Actions = tuple[Callable[[], object], Callable[[], object]]
+# To add an episode, to sample, and to save to a folder and restore from it, by name.
+Actions = tuple[Callable[[], object], Callable[[], object], dict[str, Callable[[str], object]]]
 random = np.random.default_rng(0)
 
 
@@ -27,10 +32,25 @@ def resident() -> int:
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
+def extra_at_peak(action: Callable[[str], object], folder: str) -> int:
+    before = resident()
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
+    action(folder)
+    (peak,) = re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())
+    return max(0, int(peak) * 1024 - before)
+
+
 def rllib(env: Robot, seen: Any, capacity: int) -> Callable[[], Actions]:
     from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
-    kind = type(rllib_config("dqn").build_algo().local_replay_buffer)
+    algorithm = rllib_config("dqn").training(store_buffer_in_checkpoints=True).build_algo()
+    kind = type(algorithm.local_replay_buffer)
+    storing = {}
+    if importlib.util.find_spec("ray.rllib._distro"):
+        storing = {"save": algorithm.save, "restore": algorithm.restore}
+    with tempfile.TemporaryDirectory() as folder:
+        for action in storing.values():
+            action(folder)  # So that what they import is not counted.
 
     def episode() -> Any:
         outputs = random.standard_normal((EPISODE, 3 * MOTORS + 1), np.float32)
@@ -48,7 +68,7 @@ def rllib(env: Robot, seen: Any, capacity: int) -> Callable[[], Actions]:
         ).to_numpy()
 
     def make() -> Actions:
-        buffer = kind(capacity, alpha=0.6)
+        buffer = algorithm.local_replay_buffer = kind(capacity, alpha=0.6)
 
         def sample() -> None:
             if hasattr(buffer, "sample_columns"):
@@ -57,7 +77,7 @@ def rllib(env: Robot, seen: Any, capacity: int) -> Callable[[], Actions]:
                 buffer.sample(BATCH, n_step=1, beta=0.4)
             buffer.update_priorities(random.random(BATCH))
 
-        return lambda: buffer.add(episode()), sample
+        return lambda: buffer.add(episode()), sample, storing
 
     return make
 
@@ -69,7 +89,12 @@ def baselines(env: Robot, seen: Any, capacity: int) -> Callable[[], Actions]:
 
     def make() -> Actions:
         buffer = ReplayBuffer(capacity, env.observation_space, env.action_space, "cpu")
-        return lambda: [buffer.add(*step) for _ in range(EPISODE)], lambda: buffer.sample(BATCH)
+
+        def add_episode() -> None:
+            for _ in range(EPISODE):
+                buffer.add(*step)
+
+        return add_episode, lambda: buffer.sample(BATCH), {}
 
     return make
 
@@ -79,7 +104,7 @@ def main(library: str, side: int, *sizes: int) -> dict[str, float]:
     seen = np.resize(env.frames, (EPISODE + 1, *env.frames.shape[1:]))
     make = globals()[library](env, seen, max(sizes))
     before = resident()
-    add_episode, sample = make()
+    add_episode, sample, storing = make()
     empty, stored = resident(), 0
     figures = {} if side else {"empty MB": (empty - before) / 2**20}
     for size in sizes:
@@ -88,6 +113,12 @@ def main(library: str, side: int, *sizes: int) -> dict[str, float]:
         stored, what = size, f"{size:,} {'images' if side else 'steps'}"
         figures[f"{what}: bytes a step"] = (resident() - empty) / size
         figures[f"{what}: ms a sample"] = 1e3 * min(cpu_seconds(sample) for _ in range(15))
+    full = resident() - before
+    with tempfile.TemporaryDirectory() as folder:
+        for name, action in storing.items():
+            figures[f"{what}: extra memory to {name}, %"] = (
+                100 * extra_at_peak(action, folder) / full
+            )
     return figures
 
 

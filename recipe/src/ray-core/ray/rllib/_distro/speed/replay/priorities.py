@@ -18,31 +18,35 @@ def untouched_zeros(count: int, dtype: type) -> Any:
     return np.frombuffer(memory, dtype)
 
 
+def nodes_for(capacity: int) -> int:
+    return 2 * int(2 ** np.ceil(np.log2(capacity)))
+
+
 class Priorities:
     """Each step has a node. They are handed out and drawn as with RLlib's segment trees."""
 
     def __init__(self, capacity: int) -> None:
-        self.size = 2 * int(2 ** np.ceil(np.log2(capacity)))
+        self.size = nodes_for(capacity)
         blocks = -(-self.size // BLOCK)
         self.values = untouched_zeros(blocks * BLOCK, np.float64)
         self._sums, self._least = np.zeros(blocks), np.full(blocks, np.inf)
         self._blocks_used = 0
-        self._freed, self._next_fresh = array("I"), 0
+        self.freed, self.next_fresh = array("I"), 0
 
     def take(self, count: int) -> Any:
-        reused = [self._freed.pop() for _ in range(min(count, len(self._freed)))]
-        first, self._next_fresh = self._next_fresh, self._next_fresh + count - len(reused)
-        return np.array([*reused, *range(first, self._next_fresh)], np.intp)
+        reused = [self.freed.pop() for _ in range(min(count, len(self.freed)))]
+        first, self.next_fresh = self.next_fresh, self.next_fresh + count - len(reused)
+        return np.array([*reused, *range(first, self.next_fresh)], np.intp)
 
     def release(self, nodes: Any) -> None:
-        self._freed.extend(nodes.tolist())
+        self.freed.extend(nodes.tolist())
         self.set(nodes, 0.0)
 
     def free_nodes(self) -> list[int]:
-        return [*reversed(self._freed), *range(self._next_fresh, self.size)]
+        return [*reversed(self.freed), *range(self.next_fresh, self.size)]
 
     def set_free_nodes(self, nodes: list[int]) -> None:
-        self._freed, self._next_fresh = array("I", reversed(nodes)), self.size
+        self.freed, self.next_fresh = array("I", reversed(nodes)), self.size
 
     def set(self, nodes: Any, values: Any) -> None:
         self.values[nodes] = values
