@@ -27,9 +27,10 @@ RUNS = {
 
 
 def empty(kind, capacity=CAPACITY):
-    from ray.rllib._distro.speed.replay.compact_buffer import CompactBuffer
-
-    make = CompactBuffer if kind == "compact" else getattr(replay_buffers, KINDS[kind])
+    if kind == "compact":
+        from ray.rllib._distro.speed.replay.compact_buffer import CompactBuffer as make
+    else:
+        make = getattr(replay_buffers, KINDS[kind])
     np.random.seed(0)
     return make(capacity, alpha=1.0)
 
