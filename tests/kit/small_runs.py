@@ -24,7 +24,7 @@ def small_ppo(runners):
     return (
         PPOConfig()
         .environment("CartPole-v1")
-        .env_runners(num_env_runners=runners, sample_timeout_s=600)
+        .env_runners(num_env_runners=runners)
         .training(train_batch_size=40 * max(runners, 2), minibatch_size=40, num_epochs=1)
         .fault_tolerance(delay_between_env_runner_restarts_s=0)
     )

@@ -61,7 +61,7 @@ def config_for(cell):
     )()
     config.environment(TASKS[cell.task], env_config={"box": cell.box}).training(gamma=GAMMA)
     config.debugging(seed=0, log_sys_usage=False).reporting(min_time_s_per_iteration=0)
-    config.env_runners(num_env_runners=int("remote" in options), sample_timeout_s=600)
+    config.env_runners(num_env_runners=int("remote" in options))
     config.env_runners(num_envs_per_env_runner=3 if "envs" in options else 1)
     if cell.team:
         config.multi_agent(policies=["0", "1"], policy_mapping_fn=lambda i, *_, **__: str(i))

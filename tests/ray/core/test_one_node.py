@@ -31,7 +31,7 @@ def test_the_readme_example_trains_on_one_core():
 
         signal.signal(signal.SIGALRM, lambda *_: (print("still waiting", flush=True), os._exit(1)))
         signal.alarm(240)
-        config = PPOConfig().environment("CartPole-v1").env_runners(sample_timeout_s=200)
+        config = PPOConfig().environment("CartPole-v1")
         result = config.training(train_batch_size=128, num_epochs=1).build_algo().train()
         assert result["env_runners"]["num_env_steps_sampled"] == 128
     """)

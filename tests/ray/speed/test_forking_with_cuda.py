@@ -18,7 +18,7 @@ TRAIN = """
 
     ray.init(num_cpus=3, num_gpus=1, include_dashboard=False)
     config = PPOConfig().environment("CartPole-v1").debugging(seed=0).learners(num_learners=1)
-    config.env_runners(num_env_runners=2, sample_timeout_s=300)
+    config.env_runners(num_env_runners=2)
     algorithm = config.training(train_batch_size=128, num_epochs=1).build_algo()
     assert algorithm.train()["num_env_steps_sampled_lifetime"] == 128
     workers = algorithm.env_runner_group.foreach_env_runner(report, local_env_runner=False)

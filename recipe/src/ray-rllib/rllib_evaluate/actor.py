@@ -11,6 +11,8 @@ from gymnasium.spaces import Box, Dict, Tuple
 
 from .errors import PolicyError
 
+LARGEST = float(np.finfo(np.float32).max)
+
 
 class Actor(abc.ABC):
     """Gives the action that RLlib would send to the environment with `explore=False`."""
@@ -26,7 +28,31 @@ class Actor(abc.ABC):
 
     def act(self, observation: Any, reward: float = 0.0, info: Any = None) -> Any:
         """`reward` and `info` are those that came with this raw observation."""
-        return self._act(conformed(self.observation_space, observation), reward, info or {})
+        observation = conformed(self.observation_space, observation)
+        if fault := _fault("observation", observation) or _fault("reward", reward):
+            return self._act_despite(fault, observation, reward, info or {})
+        return self._act(observation, reward, info or {})
+
+    def _act_despite(self, fault: str, observation: Any, reward: float, info: Any) -> Any:
+        """A user's connector may clean the value, and a user's network may read a mask of -inf."""
+        from .exported import ExportedActor
+
+        refusal = f"{fault} is not finite in float32, so the policy gives no action."
+        advice = "Mend its source, or replace such values, for example with numpy.nan_to_num."
+        if isinstance(self, ExportedActor):  # It holds no user's connector.
+            if _fault("observation", _without_masks(observation)) or _fault("reward", reward):
+                raise PolicyError(f"{refusal} {advice}")
+            return self._act(observation, reward, info)
+        from ray.rllib._distro.learning.finite import NotFiniteError
+
+        try:
+            action = self._act(observation, reward, info)
+            if _fault("action", action):
+                raise NotFiniteError("The action is not finite either.")
+        except NotFiniteError as error:
+            self.reset()  # The connectors have already stored the value.
+            raise PolicyError(f"{refusal} It has been reset. {advice}") from error
+        return action
 
     @abc.abstractmethod
     def _act(self, observation: Any, reward: float, info: Any) -> Any: ...
@@ -36,6 +62,31 @@ class Actor(abc.ABC):
         twin = copy.copy(self)
         twin.reset()
         return twin
+
+
+def _fault(name: str, value: Any) -> str | None:
+    """The first number that float32 cannot hold. It needs no Ray, as an exported file does not."""
+    if isinstance(value, dict | tuple):
+        parts = value.items() if isinstance(value, dict) else enumerate(value)
+        return next(filter(None, (_fault(f"{name}[{key!r}]", part) for key, part in parts)), None)
+    if isinstance(value, float | np.floating):
+        return None if abs(float(value)) <= LARGEST else f"{name} = {value}"
+    if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
+        return None
+    if float(np.vdot(value, value)) < LARGEST:  # The quickest test for the usual case.
+        return None
+    for index in np.argwhere(~(np.abs(value, dtype=float) <= LARGEST)).tolist():
+        return f"{name}{index or ''} = {value[tuple(index)]}"
+    return None
+
+
+def _without_masks(value: Any, is_part: bool = False) -> Any:
+    """A mask is a part of an observation that holds only 0, 1 and -inf."""
+    if isinstance(value, dict | tuple):
+        parts = value.values() if isinstance(value, dict) else value
+        return tuple(_without_masks(part, is_part=True) for part in parts)
+    is_mask = is_part and np.size(value) > 1 and np.isin(value, (0, 1, -np.inf)).all()
+    return None if is_mask else value
 
 
 def conformed(space: Any, value: Any) -> Any:
@@ -49,6 +100,8 @@ def conformed(space: Any, value: Any) -> Any:
             return copy.deepcopy(value)
         if np.shape(value) != space.shape:
             raise ValueError(f"it has the shape {np.shape(value)}")
+        if space.dtype.kind != "f" and (fault := _fault("value", np.asarray(value))):
+            raise ValueError(f"{fault} is not finite")  # It would become some integer.
         array = np.array(value, space.dtype)
         return array if isinstance(space, Box) else array[()]
     except (LookupError, TypeError, ValueError) as error:
