@@ -143,16 +143,16 @@ def test_a_late_step_does_not_copy_its_episode():
 
 @pytest.mark.parametrize(("make", "env"), [(DQNConfig, "CartPole-v1"), (SACConfig, "Pendulum-v1")])
 def test_the_batch_is_what_the_connectors_would_make(make, env):
-    from ray.rllib._distro.speed import quick_steps
+    from ray.rllib._distro.speed import connectors
     from ray.rllib.core.learner.training_data import TrainingData
 
     config = make().environment(env).training(n_step=3, train_batch_size_per_learner=64)
     algorithm = config.debugging(seed=0).build_algo()
     buffer, learner = algorithm.local_replay_buffer, algorithm.learner_group._learner
     buffer.add(algorithm.env_runner.sample(num_timesteps=230))
-    assert quick_steps.replayed_batch(algorithm) is None, "the first is timed"
+    assert connectors.replayed_batch(algorithm) is None, "the first is timed"
     random = copy.deepcopy(buffer.rng)
-    quick = quick_steps.replayed_batch(algorithm)["default_policy"]
+    quick = connectors.replayed_batch(algorithm)["default_policy"]
     buffer.rng = random
     episodes = buffer.sample(64, n_step=3, beta=0.4, gamma=config.gamma)
     general = learner._make_batch_if_necessary(TrainingData(episodes=episodes))["default_policy"]
@@ -160,4 +160,4 @@ def test_the_batch_is_what_the_connectors_would_make(make, env):
     for name in quick:
         np.testing.assert_array_equal(quick[name].numpy(), general[name].numpy(), strict=True)
     learner._learner_connector.append(type("Mine", (type(learner._learner_connector[0]),), {})())
-    assert [quick_steps.replayed_batch(algorithm) for _ in range(3)] == [None] * 3
+    assert [connectors.replayed_batch(algorithm) for _ in range(3)] == [None] * 3

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tree
 from ray.rllib._distro.learning import trimming
-from ray.rllib._distro.speed import shortcuts
+from ray.rllib._distro.speed.episodes import map_structure
 
 # Saving unpacks one episode at a time, which must take little memory beside the whole buffer.
 LONGEST_TO_PACK = 100_000
@@ -92,7 +92,7 @@ class StoredEpisode:
         episode = self._running
         columns = [episode.observations, episode.actions, episode.rewards]
         for column in [*columns, *episode.extra_model_outputs.values()]:
-            column.data = shortcuts.map_structure(
+            column.data = map_structure(
                 lambda data: data.copy() if _has_room(data) else data, column.data
             )
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from ray.rllib._distro.speed import shortcuts
+from ray.rllib._distro.speed.episodes import copy_episode
 from ray.rllib._distro.speed.replay.priorities import Priorities, untouched_zeros
 from ray.rllib._distro.speed.replay.stored_episode import StoredEpisode
 
@@ -26,7 +26,7 @@ class StoredSteps:
         if number in self.episodes:
             self.episodes[number].lengthen(chunk, arrivals)
         else:
-            self.episodes[number] = StoredEpisode(shortcuts.copy_episode(chunk), arrivals)
+            self.episodes[number] = StoredEpisode(copy_episode(chunk), arrivals)
         nodes, end = self.priorities.take(count), self.episodes[number].length
         self.episode_of[nodes], self.step_of[nodes] = number + 1, np.arange(end - count, end)
         self.priorities.set(nodes, priority)

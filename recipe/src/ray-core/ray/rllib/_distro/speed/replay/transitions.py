@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from ray.rllib._distro.speed import shortcuts
+from ray.rllib._distro.speed.episodes import discounted_sums, map_structure
 from ray.rllib._distro.speed.replay.stored_episode import StoredEpisode
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
@@ -16,13 +16,13 @@ Drawn = list[tuple[StoredEpisode, int, int]]
 def _row(data: Any, at: int) -> Any:
     if type(data) is np.ndarray:
         return data[at]
-    return shortcuts.map_structure(lambda part: part[at], data)
+    return map_structure(lambda part: part[at], data)
 
 
 def _reward(stored: StoredEpisode, at: int, span: int, gamma: float) -> Any:
     if span == 1 and stored.rewards.ndim == 1:
         return np.float64(stored.rewards[at])
-    return shortcuts.discounted_sums(stored.rewards[at : at + span][::-1], gamma)[-1]
+    return discounted_sums(stored.rewards[at : at + span][::-1], gamma)[-1]
 
 
 def as_columns(drawn: Drawn, weights: Any, gamma: float) -> dict[str, Any]:
