@@ -1,4 +1,4 @@
-"""python -m feedstock: the maintainer's commands.
+"""python3 -m feedstock: the maintainer's commands.
 
 Each imports its module itself, because only the toolchain's Python has what most of them need.
 """
@@ -85,7 +85,7 @@ def _bench(options: Options) -> int:
 
 
 def parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m feedstock")
+    parser = argparse.ArgumentParser(prog="python3 -m feedstock")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(

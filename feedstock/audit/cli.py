@@ -1,4 +1,4 @@
-"""python -m feedstock audit: audits a channel's packages, however they were built."""
+"""python3 -m feedstock audit: audits a channel's packages, however they were built."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ def file_of(name: str, host: str) -> Path:
 
 
 def _heading(specs: Sequence[str]) -> str:
-    return f"# `python -m feedstock lock` wrote this for: {' '.join(specs)}"
+    return f"# `python3 -m feedstock lock` wrote this for: {' '.join(specs)}"
 
 
 def pinned(name: str, specs: Sequence[str], host: str) -> list[str]:

@@ -15,6 +15,7 @@ from recipe.repackage.platforms import PLATFORMS
 from . import locks
 from .conda_settings import CONDA_FORGE, cache, mamba_variables, variables
 from .configs import host_platform
+from .once import made_once
 from .process import Command, Log, exclusive, remove
 
 MICROMAMBA = ("micromamba=2.9.0",)
@@ -32,7 +33,7 @@ BUILD_TOOLS = (
     "py-rattler=0.22.0",
     "pyelftools=0.32",
 )
-# And what linting, testing and the other commands of `python -m feedstock` take.
+# And what linting, testing and the other commands of `python3 -m feedstock` take.
 TOOLS = (
     *BUILD_TOOLS,
     "actionlint=1.7.12",
@@ -61,18 +62,16 @@ def _prefix(name: str, specs: Sequence[str]) -> Path:
     return cache() / "envs" / f"{name}-{hashlib.sha256(pinned.encode()).hexdigest()[:8]}"
 
 
-def _made_once(name: str, prefix: Path, make: Callable[[Log], object]) -> Path:
-    complete = prefix / ".complete"
-    if complete.exists():
-        return prefix
-    with exclusive(cache() / "envs.lock", "installing tools"):
-        if not complete.exists():
+def _installed_once(name: str, prefix: Path, make: Callable[[Log], object]) -> Path:
+    def install(_: Path) -> None:
+        # One at a time, as they share the cache of packages.
+        with exclusive(cache() / "envs.lock", "installing tools"):
             log = Log(cache() / "logs" / f"{name}.log")
             log.step(f"Installing the {name} environment, once, in {prefix}")
-            remove(prefix)
             make(log)
-            complete.touch()
-    return prefix
+
+    # Marked inside, so that deleting an environment is enough to have it made again.
+    return made_once(prefix, install, done=prefix / ".complete")
 
 
 def _create(installer: Path, prefix: Path, specs: Sequence[str], log: Log) -> None:
@@ -87,7 +86,7 @@ def environment(name: str, specs: Sequence[str]) -> Path:
     if (prefix / ".complete").exists():
         return prefix
     installer, pinned = micromamba(), locks.pinned(name, specs, host_platform())
-    return _made_once(name, prefix, lambda log: _create(installer, prefix, pinned, log))
+    return _installed_once(name, prefix, lambda log: _create(installer, prefix, pinned, log))
 
 
 def micromamba() -> Path:
@@ -105,7 +104,7 @@ def micromamba() -> Path:
             _fetch_with_rattler(prefix, spec, log)
         locks.verify(prefix, [pinned])
 
-    return _made_once("micromamba", prefix, make) / "bin" / "micromamba"
+    return _installed_once("micromamba", prefix, make) / "bin" / "micromamba"
 
 
 def _users_client() -> Path | None:

@@ -1,4 +1,4 @@
-"""The command line of `python -m feedstock bundle`."""
+"""The command line of `python3 -m feedstock bundle`."""
 
 from __future__ import annotations
 

@@ -84,7 +84,7 @@ def _config(
     if PLATFORMS[config.platform].system != "linux":
         raise FeedstockError(
             f"Bundles are for Linux, not {config.platform}. On a Mac, use "
-            "`python build-locally.py --install PREFIX`."
+            "`python3 build-locally.py --install PREFIX`."
         )
     return config
 

@@ -1,4 +1,4 @@
-"""python -m feedstock compare: the same programs on our packages and on stock Ray."""
+"""python3 -m feedstock compare: the same programs on our packages and on stock Ray."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from recipe.repackage import patching
 
-from ..bootstrap import toolchain
+from ..bootstrap import conda_settings
 from ..bootstrap.configs import host_platform
 from ..bootstrap.errors import FeedstockError
 from ..bootstrap.process import Log, ended_together
@@ -69,7 +69,7 @@ def compare(names: list[str], everything: bool, sides: Sides) -> tuple[list[Verd
 def run(names: list[str], everything: bool, sides: Sides | None = None) -> int:
     if host_platform() != "linux-64":
         raise FeedstockError("compare runs the linux-64 packages. Use an x86-64 Linux host.")
-    sides = sides or Sides.cached(Log(toolchain.cache() / "logs" / "compare.log"))
+    sides = sides or Sides.cached(Log(conda_settings.cache() / "logs" / "compare.log"))
     found, problems = compare(names, everything, sides)
     print(report.table([("program", "beside stock Ray"), *((v.name, v.summary) for v in found)]))
     ran = [verdict.summary for verdict in found if ".examples." in verdict.name]

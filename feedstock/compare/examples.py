@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 
 from ..artifacts import recipe_files
-from ..bootstrap import toolchain
+from ..bootstrap import conda_settings
 from .sides import CONFIG, OURS, STOCK, Sides
 from .verdicts import Verdict
 
@@ -20,7 +20,7 @@ PASSES, LEFT_OUT = "passes", "left out, as stock Ray fails here: "
 def listed() -> list[str]:
     """The wheel's files that are programs, by their module's name below `ray`."""
     wheel = recipe_files.pinned_wheels(CONFIG)[0]
-    with zipfile.ZipFile(wheel.fetch(toolchain.cache(), wheel.pin())) as archive:
+    with zipfile.ZipFile(wheel.fetch(conda_settings.cache(), wheel.pin())) as archive:
         return sorted(
             name.removeprefix("ray/").removesuffix(".py").replace("/", ".")
             for name in archive.namelist()

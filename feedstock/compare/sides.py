@@ -20,9 +20,10 @@ from recipe.repackage.wheels import Wheel
 from .. import RECIPE, ROOT
 from ..artifacts import recipe_files, releases
 from ..artifacts.environments import Installer
-from ..bootstrap import configs, toolchain
+from ..bootstrap import conda_settings, configs
 from ..bootstrap.errors import FeedstockError
-from ..bootstrap.process import Command, Log, exclusive, remove
+from ..bootstrap.once import made_once
+from ..bootstrap.process import Command, Log, remove
 
 OURS, STOCK = "ours", "stock"
 SPECS = {"torch": ["ray-rllib-torch", "ray-client"], "tf": ["ray-rllib-tf"]}
@@ -74,7 +75,7 @@ class Sides:
     @classmethod
     def cached(cls, log: Log) -> Sides:
         """Kept until the recipe changes."""
-        folder = toolchain.cache() / "compare" / digest.of(RECIPE)
+        folder = conda_settings.cache() / "compare" / digest.of(RECIPE)
         for older in set(folder.parent.glob("*/")) - {folder}:
             remove(older)
         return cls(folder, log)
@@ -82,14 +83,12 @@ class Sides:
     def _once(self, name: str, make: Callable[[Path], object]) -> Path:
         if name in self.made:
             return self.made[name]
-        path, done = self.folder / name, self.folder / f"{name}.done"
-        with exclusive(self.folder / f"{name}.lock", f"making {name}"):
-            if not done.exists():
-                self.log.note(f"Making {name}, once")
-                remove(path)
-                make(path)
-                done.touch()
-        return path
+
+        def announce_and_make(path: Path) -> None:
+            self.log.note(f"Making {name}, once")
+            make(path)
+
+        return made_once(self.folder / name, announce_and_make)
 
     def environment(self, flavour: str) -> Path:
         def build(channel: Path) -> None:

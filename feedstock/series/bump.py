@@ -60,7 +60,7 @@ def _stopped(requested: str | None, workspace: Path) -> Path:
 
 
 def _ways_on(workspace: Path) -> str:
-    command = f"python -m feedstock bump {patch_workspace.target_of(workspace)}"
+    command = f"python3 -m feedstock bump {patch_workspace.target_of(workspace)}"
     return f"Run `{command} --continue` to go on, or `{command} --abort` to leave nothing."
 
 
@@ -194,7 +194,7 @@ def try_patches(tree: Path, recipe: Path, version: str) -> None:
     if conflicts:
         raise FeedstockError(
             f"{conflicts} of the patches conflict with Ray {version}, so nothing was changed. "
-            f"Rebase them with `python -m feedstock patches edit --ray {version}`."
+            f"Rebase them with `python3 -m feedstock patches edit --ray {version}`."
         )
 
 

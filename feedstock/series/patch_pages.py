@@ -11,7 +11,7 @@ from recipe.repackage import patching
 
 from . import patch_files
 
-BEGIN = "<!-- `python -m feedstock patches docs` makes this part from the patches' headers. -->\n"
+BEGIN = "<!-- `python3 -m feedstock patches docs` makes this part from the patches' headers. -->\n"
 END = "<!-- End of that part. -->\n"
 # By folder. Any other folder is shown under its own name.
 TOPICS = {

@@ -97,7 +97,7 @@ def target_of(workspace: Path) -> str | None:
 def edit(workspace: Path, onto: str | None, patches: Path = patching.PATCHES) -> None:
     create(workspace, onto and releases.resolve(onto), patches)
     print(f"After the tag {UPSTREAM} in {workspace} come recipe/src, and a commit for each patch.")
-    print("When they are right, run `python -m feedstock patches save`.")
+    print("When they are right, run `python3 -m feedstock patches save`.")
     if onto:
         git(workspace, "rebase", UPSTREAM, BRANCH)
 

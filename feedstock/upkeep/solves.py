@@ -1,4 +1,4 @@
-"""python -m feedstock solve: whether each flavour can be installed from today's conda-forge.
+"""python3 -m feedstock solve: whether each flavour can be installed from today's conda-forge.
 
 Nothing is built. The recipe's outputs enter the solver as an index without packages.
 """

@@ -1,4 +1,4 @@
-"""python -m feedstock test: which tests run, and how many at once."""
+"""python3 -m feedstock test: which tests run, and how many at once."""
 
 from __future__ import annotations
 

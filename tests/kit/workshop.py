@@ -18,7 +18,8 @@ from support import (
 
 from feedstock.artifacts.environments import Installer
 from feedstock.artifacts.packages import Package
-from feedstock.bootstrap.process import Log, exclusive, remove
+from feedstock.bootstrap.once import made_once
+from feedstock.bootstrap.process import Log, remove
 
 TEST_TOOLS = ["pytest", "pytest-timeout", "hypothesis", "pip"]
 OPENCV = "opencv-python-headless==5.1.0.95"
@@ -55,14 +56,7 @@ class Workshop:
 
     def once(self, name, make):
         """The path of that name, which the first worker to ask for it makes."""
-        path, done = self.folder / name, self.folder / f"{name}.done"
-        with exclusive(self.folder / f"{name}.lock", f"making {name}"):
-            if not done.exists():
-                if path.is_dir():
-                    remove(path)
-                make(path)
-                done.touch()
-        return path
+        return made_once(self.folder / name, make)
 
     def build(self, config):
         """Add a config to the channel, once, and return what the command printed."""

@@ -1,4 +1,4 @@
-"""What `python -m feedstock compare` runs. It reads this file, so import nothing here.
+"""What `python3 -m feedstock compare` runs. It reads this file, so import nothing here.
 
 Each entry is a function in this folder, and its arguments. A name that starts with tf- runs in
 the TensorFlow flavour. A program that shows a declared difference has a twin that avoids it.
