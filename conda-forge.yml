@@ -1,5 +1,5 @@
 # .ci_support/, .scripts/ and .github/workflows/conda-build.yml are generated from
-# this file by `python -m feedstock rerender`.
+# this file by `python3 -m feedstock rerender`.
 azure:
   # Nothing builds on Azure; an id keeps conda-smithy from asking Azure for one.
   build_id: 0

@@ -46,7 +46,7 @@ ray.init(num_cpus=1, object_store_memory=100 * 2**20, include_dashboard=False)
 algorithm = (
     PPOConfig()
     .environment(Reach)
-    .env_runners(num_env_runners=1, num_envs_per_env_runner=8, sample_timeout_s=300)
+    .env_runners(num_env_runners=1, num_envs_per_env_runner=8)
     .env_runners(env_to_module_connector=lambda *_: [FlattenObservations(), MeanStdFilter()])
     .training(train_batch_size_per_learner=2000, num_epochs=6, lr=0.002, gamma=0.7)
     .rl_module(model_config={"fcnet_hiddens": [64, 64]})

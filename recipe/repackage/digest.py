@@ -38,5 +38,5 @@ def require_current(recipe: Path = RECIPE) -> None:
     if stated[b"contents"].decode() != of(recipe):
         raise RepackageError(
             "The recipe has changed and the packages' names have not, so clients would keep "
-            "the old ones. Run `python -m feedstock renumber`, and commit meta.yaml."
+            "the old ones. Run `python3 -m feedstock renumber`, and commit meta.yaml."
         )

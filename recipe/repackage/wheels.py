@@ -79,7 +79,7 @@ class Wheel:
             return (
                 f"The wheel of {self} does not match its sha256 in recipe/wheels.json. "
                 "Check your package index; after a change of version, run "
-                "`python -m feedstock bump VERSION` to pin the new wheels."
+                "`python3 -m feedstock bump VERSION` to pin the new wheels."
             )
         if "No space left" in pip_errors:
             return f"The disk filled up while fetching {self}. Free some space."

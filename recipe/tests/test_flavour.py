@@ -14,7 +14,7 @@ def test_ppo_trains():
     (framework,) = filter(find_spec, ("torch", "tensorflow"))
     config = PPOConfig().environment("CartPole-v1")
     # Small and patient, because this also runs under an emulator.
-    config.env_runners(num_env_runners=1, sample_timeout_s=600)
+    config.env_runners(num_env_runners=1)
     config.training(train_batch_size=128, num_epochs=1)
     start_ray(cpus=1)
     with built(config) as algorithm:

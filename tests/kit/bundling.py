@@ -1,4 +1,4 @@
-"""What the tests of `python -m feedstock bundle` share: tiny packages, and the two commands."""
+"""What the tests of `python3 -m feedstock bundle` share: tiny packages, and the two commands."""
 
 import hashlib
 import io

@@ -1,4 +1,4 @@
-"""python -m feedstock patches test: tests of tests/ray/ on a workspace's code, with no build."""
+"""python3 -m feedstock patches test: tests of tests/ray/ on a workspace's code, with no build."""
 
 import argparse
 import hashlib
@@ -28,7 +28,7 @@ def kept_workshop():
 
 def main():
     parser = argparse.ArgumentParser(
-        usage="python -m feedstock patches test FILE[::NAME] [--only ENVIRONMENT] [OPTION...]",
+        usage="python3 -m feedstock patches test FILE[::NAME] [--only ENVIRONMENT] [OPTION...]",
         allow_abbrev=False,
     )
     parser.add_argument("workspace", type=Path)

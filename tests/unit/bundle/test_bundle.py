@@ -1,4 +1,4 @@
-"""How `python -m feedstock bundle` reads its options, its lock and the files to add."""
+"""How `python3 -m feedstock bundle` reads its options, its lock and the files to add."""
 
 import argparse
 import json

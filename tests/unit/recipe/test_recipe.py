@@ -56,7 +56,7 @@ def test_each_patch_gives_its_reason_and_test(patch):
 
 def test_the_pages_are_as_the_headers_say():
     for page, text in patch_pages.pages(ROOT).items():
-        assert page.read_text() == text, "Run `python -m feedstock patches docs`."
+        assert page.read_text() == text, "Run `python3 -m feedstock patches docs`."
 
 
 def test_a_patch_that_the_series_file_forgets_stops_the_build(tmp_path):
