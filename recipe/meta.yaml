@@ -1,11 +1,11 @@
-# `python -m feedstock bump` rewrites these two lines, and wheels.json.
+# `python3 -m feedstock bump` rewrites these two lines, and wheels.json.
 {% set release = "2.61.0" %}
 {% set commit = "57eb4449db0fd947ffd304817e4e063bcf7adeb3" %}
 
-# `python -m feedstock renumber` rewrites these two. The second is a digest of all that
+# `python3 -m feedstock renumber` rewrites these two. The second is a digest of all that
 # goes into the packages, so that changed packages never ship under an old name.
 {% set build_number = 30 %}
-{% set contents = "979d7bd" %}
+{% set contents = "6d9995c" %}
 
 # The newest TensorFlow that exports every symbol the Metal plug-in imports.
 {% set tensorflow_version = "2.19.1" %}

@@ -3,7 +3,7 @@
 import gc
 
 import pytest
-from ray.rllib._distro.learning import earlier_chunks
+from ray.rllib._distro.learning.sampling import earlier_chunks
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode

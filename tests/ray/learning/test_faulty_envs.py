@@ -26,7 +26,7 @@ def cases(*names):
 @pytest.fixture
 def short_defaults(monkeypatch):
     """The default timeouts of a minute or two, shrunk with the environments' delays."""
-    from ray.rllib._distro.learning import runner_manager
+    from ray.rllib._distro.learning.sampling import runner_manager
 
     monkeypatch.setattr(runner_manager, "DEFAULTS", dict.fromkeys(runner_manager.DEFAULTS, 1.0))
     return lambda c: c.env_runners(sample_timeout_s=1.0).evaluation(evaluation_sample_timeout_s=1.0)
@@ -155,7 +155,7 @@ def test_the_real_defaults_wait(name, seconds):
 
 @pytest.fixture
 def soon_hung(monkeypatch):
-    monkeypatch.setattr("ray.rllib._distro.learning.runner_manager.SECONDS_UNTIL_HUNG", 0)
+    monkeypatch.setattr("ray.rllib._distro.learning.sampling.runner_manager.SECONDS_UNTIL_HUNG", 0)
 
 
 @cases("PPO", "IMPALA")
@@ -180,7 +180,7 @@ def test_training_goes_on_beside_a_runner_that_hangs(soon_hung, tmp_path):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_local_env_that_hangs_is_reported(mode, monkeypatch, caplog):
-    from ray.rllib._distro.learning import stuck_envs
+    from ray.rllib._distro.learning.sampling import stuck_envs
 
     inside, released, step = threading.Event(), threading.Event(), Faulty.step
 

@@ -43,7 +43,7 @@ class Actor(abc.ABC):
             if _fault("observation", _without_masks(observation)) or _fault("reward", reward):
                 raise PolicyError(f"{refusal} {advice}")
             return self._act(observation, reward, info)
-        from ray.rllib._distro.learning.finite import NotFiniteError
+        from ray.rllib._distro.learning.sampling.finite import NotFiniteError
 
         try:
             action = self._act(observation, reward, info)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from ray.rllib._distro.learning import final_errors
+from ray.rllib._distro.learning.sampling import final_errors
 
 LARGEST = float(np.finfo(np.float32).max)
 

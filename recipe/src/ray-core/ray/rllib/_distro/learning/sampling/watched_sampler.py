@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ray.rllib._distro.learning import pulse, restarts
+from ray.rllib._distro.learning.sampling import pulse, restarts
 from ray.rllib.evaluation.env_runner_v2 import EnvRunnerV2
 from ray.rllib.evaluation.metrics import RolloutMetrics
 from ray.rllib.utils.annotations import OldAPIStack

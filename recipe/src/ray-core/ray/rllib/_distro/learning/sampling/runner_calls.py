@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ray.exceptions import RayError, RayTaskError
-from ray.rllib._distro.learning import final_errors, pulse, recorded_rows, stuck_envs
+from ray.rllib._distro.learning.sampling import final_errors, pulse, recorded_rows, stuck_envs
 
 
 @dataclass(frozen=True)

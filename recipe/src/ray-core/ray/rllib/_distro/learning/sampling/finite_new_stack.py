@@ -12,8 +12,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ray.rllib._distro import own_code
-from ray.rllib._distro.learning import finite
-from ray.rllib._distro.learning.finite import surely
+from ray.rllib._distro.learning.sampling import finite
+from ray.rllib._distro.learning.sampling.finite import surely
 
 
 def checked(call: Callable[..., Any]) -> Callable[..., Any]:

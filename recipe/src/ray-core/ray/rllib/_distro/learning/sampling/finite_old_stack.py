@@ -7,7 +7,7 @@ import functools
 from typing import Any
 
 from ray.rllib._distro import own_code
-from ray.rllib._distro.learning import finite
+from ray.rllib._distro.learning.sampling import finite
 
 
 def checked(pipeline_class: Any) -> Any:

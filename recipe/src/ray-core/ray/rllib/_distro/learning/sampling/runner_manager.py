@@ -13,8 +13,14 @@ from collections import defaultdict
 from typing import Any
 
 import ray
-from ray.rllib._distro.learning import pulse, recorded_rows, restarts, runner_calls, stuck_envs
-from ray.rllib._distro.learning.runner_calls import Failure
+from ray.rllib._distro.learning.sampling import (
+    pulse,
+    recorded_rows,
+    restarts,
+    runner_calls,
+    stuck_envs,
+)
+from ray.rllib._distro.learning.sampling.runner_calls import Failure
 from ray.rllib.utils.actor_manager import FaultTolerantActorManager
 
 logger = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from ray.rllib._distro.learning import final_errors, pulse
+from ray.rllib._distro.learning.sampling import final_errors, pulse
 
 # The pauses between 100 restarts add up to 25 s, in which a simulator may come back.
 PAUSE_SECONDS = 0.005

@@ -1,0 +1,1 @@
+"""Lets no fault of an environment or of a recording pass in silence."""
