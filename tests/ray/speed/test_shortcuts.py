@@ -69,7 +69,6 @@ LONG_WAYS_OF_SAMPLING = [
     to_snake_case,
     torch.distributions.Distribution.__init__,
     BatchIndividualItems.__call__,
-    MetricsLogger._maybe_create_stats_object,
 ]
 
 

@@ -18,20 +18,6 @@ NUMBERS = (int, float, np.float64, np.int64)
 KINDS = (MeanStats, SumStats, LifetimeSumStats, EmaStats)
 
 
-def existing(logger: Any, key: Any) -> Any:
-    """The statistic that `log_value` and `log_time` would find under a key, or None."""
-    # Only the search is skipped, so there is nothing more to ask about.
-    if not fast_paths.applies():
-        return None
-    try:
-        found = logger.stats
-        for part in key if type(key) is tuple else (key,):
-            found = found[part]
-    except (KeyError, TypeError):
-        return None
-    return found if type(found) in KINDS else None
-
-
 def _blank(stats: Any, **changes: Any) -> Any:
     """`clone`, for a statistic that values are logged to."""
     clone = object.__new__(type(stats))
