@@ -191,3 +191,12 @@ def test_bad_input_gets_one_message(command, slider, tmp_path):
     ]:
         status, printed, errors = command(*arguments)
         assert (status, printed) == (1, "") and error in errors, errors
+
+
+def test_a_stopped_trial_acts_from_where_it_would_resume(slider, tmp_path):
+    folder, _ = slider
+    shutil.copytree(folder, tmp_path / "resume_000003")
+    (tmp_path / "resume_000002").mkdir()
+    seen = Slider().reset(seed=0)[0]
+    expected = rllib_evaluate.load(folder).act(seen)
+    np.testing.assert_array_equal(rllib_evaluate.load(tmp_path).act(seen), expected)

@@ -52,8 +52,11 @@ def _is_checkpoint(folder: Path) -> bool:
 
 
 def _last_of(trial: Path) -> Path | None:
-    saved = [p for p in trial.glob("checkpoint_*/") if re.fullmatch(r"checkpoint_\d+", p.name)]
-    return max(saved, key=lambda p: int(p.name.partition("_")[2]), default=None)
+    """A trial that was stopped may have only the folder from which Tune would resume it."""
+    for kind in ("checkpoint", "resume"):
+        if saved := [p for p in trial.glob(f"{kind}_*/") if re.fullmatch(rf"{kind}_\d+", p.name)]:
+            return max(saved, key=lambda p: int(p.name.partition("_")[2]))
+    return None
 
 
 def is_new_stack(checkpoint: Path) -> bool:
