@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from support import run
+from support import assert_refused, run
 from workshop import folder_for
 
 from feedstock import ROOT
@@ -43,3 +43,18 @@ def test_reuse_keeps_a_recipes_packages_and_drops_those_of_another(tmp_path):
     assert folder_for(tmp_path, "aaaaaaa") == built.parent and built.exists()
     assert not any(folder_for(tmp_path, "bbbbbbb").iterdir())
     assert {path.name for path in tmp_path.iterdir()} == {"recipe-notes", "recipe-bbbbbbb"}
+
+
+@pytest.mark.parametrize(
+    ("is_workspace", "arguments", "advice"),
+    [
+        (False, ["tests/ray/learning/test_padding.py"], "Run `patches edit` first"),
+        (True, ["README.md"], "no test file of tests/ray/"),
+        (True, ["tests/ray/learning/test_padding.py", "--only", "tf"], "choose torch"),
+    ],
+)
+def test_a_workspaces_test_is_refused_before_any_install(tmp_path, is_workspace, arguments, advice):
+    if is_workspace:
+        (tmp_path / "ray").mkdir()
+    command = [sys.executable, "-m", "feedstock", "patches", "test", *arguments, "--dir", tmp_path]
+    assert_refused(run(*command, cwd=ROOT, check=False), advice)

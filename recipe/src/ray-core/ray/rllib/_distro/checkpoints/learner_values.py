@@ -92,7 +92,7 @@ def _set_rates(learner: Any, steps: int | None) -> None:
 
 
 def note_stored_settings(learner: Any, path: Any, filesystem: Any) -> None:
-    """Commit 0c2abc1 stored the values alone. Its config lies beside them."""
+    """2.61.0 build 14 stored the values alone. Its config lies beside them."""
     waiting = learner._waiting_values
     if waiting and _SETTINGS not in waiting:
         from pyarrow import fs

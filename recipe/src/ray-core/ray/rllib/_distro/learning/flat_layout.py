@@ -19,7 +19,7 @@ from ray.util.debug import log_once
 
 logger = logging.getLogger(__name__)
 
-# In a policy's state. Stock Ray and commit 0403953 wrote no such key.
+# In a policy's state. Stock Ray and 2.61.0 build 0 wrote no such key.
 STATE_KEY = "stock_layout"
 
 
