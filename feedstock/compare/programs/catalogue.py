@@ -69,7 +69,7 @@ PROGRAMS = {
     "paths-tune": ("paths.results_of_tune",),
     "own-shared-layer": ("own_layers.shared_with_the_target",),
     "own-buffer": ("own_layers.train", "Centring"),
-    "own-lstm": ("own_layers.train", "Halving", "lstm"),
+    "own-lstm": ("own_layers.train", "Halving", "lstm", "one encoder"),
     "own-module": ("own_layers.own_module",),
 }
 for prefix, framework in (("old", "torch"), ("tf", "tf2"), ("tf-graph", "tf")):

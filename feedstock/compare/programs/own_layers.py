@@ -49,7 +49,7 @@ class HalvingLSTM(torch.nn.LSTM):
 class Halving(PPOCatalog):
     def build_actor_critic_encoder(self, framework):
         encoder = super().build_actor_critic_encoder(framework)
-        encoder.actor_encoder.lstm.__class__ = HalvingLSTM
+        encoder.encoder.lstm.__class__ = HalvingLSTM
         return encoder
 
 
