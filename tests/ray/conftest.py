@@ -1,5 +1,6 @@
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from small_runs import ON_A_BUSY_MACHINE
@@ -17,6 +18,8 @@ def a_cluster_for_each_file():
     yield
     if ray := sys.modules.get("ray"):
         ray.shutdown()
+    # `ray start` leaves its address here, and any later `ray.init()` would wait for that node.
+    Path(os.environ["RAY_TMPDIR"], "ray/ray_current_cluster").unlink(missing_ok=True)
 
 
 @pytest.fixture(scope="module")
