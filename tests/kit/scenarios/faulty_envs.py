@@ -106,6 +106,7 @@ def config_for(mode, name="PPO", runners=0, team=False, **env_config):
             enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False
         )
         config.framework(mode, eager_tracing=False).training(model={"fcnet_hiddens": [4]})
+        config.resources(num_gpus=0)  # IMPALA asks for one by default.
     if team:
         one = Faulty({**env_config, "fault": None})
         policies = {"both": (None, one.observation_space, one.action_space, {})}

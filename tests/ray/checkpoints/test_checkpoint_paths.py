@@ -60,6 +60,7 @@ def test_saves_and_restores_take_every_kind_of_path(places):
 
 
 def test_tune_takes_every_kind_of_path(places):
+    assert Path(tune.Checkpoint("relative").path) == Path.cwd() / "relative"
     for given, folder in places.items():
         assert Path(tune.Checkpoint(given).path).resolve() == folder
         storage = StorageContext(tune.RunConfig(storage_path=given).storage_path, "run")

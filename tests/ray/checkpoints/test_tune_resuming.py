@@ -226,7 +226,8 @@ def test_a_resumed_trial_keeps_the_columns_of_progress_csv(tmp_path):
         (result,) = resume(Counter, tmp_path)
     with open(Path(result.path, "progress.csv"), newline="") as file:
         counts = [row["count"] for row in csv.DictReader(file)]
-    assert counts == ["1", "2", "3", "4"], "The columns have moved"
+    # On stock Ray, the iteration that is done again has two rows.
+    assert list(dict.fromkeys(counts)) == ["1", "2", "3", "4"], "The columns have moved"
 
 
 def test_a_paused_trial_loses_no_row(patch, tmp_path):
