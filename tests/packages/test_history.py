@@ -77,7 +77,7 @@ def test_seven_steps(project, monkeypatch):
     assert "'Run Ray Train on the Apple GPU' conflicts" in stops["2.57.1"]
     assert "resolved\n\n- Run Ray Train on the Apple GPU" in reports["2.57.1"]
     assert re.search(r"apple_gpu.py: \S+AppleGPUAcceleratorManager", stops["2.57.1"])
-    assert "left out\n\n- Start no cluster" in reports["2.55.1"]
+    assert "left out\n\n- Start no cluster" in reports["2.56.1"]
     # Our exporter has an `embed` of its own, and that Ray lost one is no reason to stop.
     assert not stops["2.54.1"]
 

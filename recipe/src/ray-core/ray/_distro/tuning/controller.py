@@ -75,7 +75,7 @@ class _Stop:
 class Controller(DurableController):
     def __init__(self, **settings: Any) -> None:
         self._progress: dict[Trial, _Progress] = {}
-        self._stop = _Stop()
+        self._stopping = _Stop()
         super().__init__(**settings)
 
     # Resume points
@@ -84,13 +84,13 @@ class Controller(DurableController):
         if not self._is_rllib(trial):
             super()._schedule_trial_train(trial)
             return
-        if self._stop.sigterm:
-            self._stop.sigterm.install()
+        if self._stopping.sigterm:
+            self._stopping.sigterm.install()
         progress = self._progress.setdefault(trial, _Progress(now(), now()))
-        if not progress.is_saved and (self._stop.is_asked_for() or progress.is_due()):
+        if not progress.is_saved and (self._stopping.is_asked_for() or progress.is_due()):
             self._save_resume_point(trial, progress)
-        elif self._stop.is_asked_for():
-            self._stop.held.append((trial, partial(self._schedule_trial_train, trial)))
+        elif self._stopping.is_asked_for():
+            self._stopping.held.append((trial, partial(self._schedule_trial_train, trial)))
         else:
             progress.iteration_began = now()
             super()._schedule_trial_train(trial)
@@ -119,7 +119,7 @@ class Controller(DurableController):
                 trials.add_checkpoint(trial, folder, result)
                 self._note_new_checkpoint(trial, follows)
                 self._mark_trial_to_checkpoint(trial)
-            elif not progress.has_warned or self._stop.is_asked_for():
+            elif not progress.has_warned or self._stopping.is_asked_for():
                 # Nobody asked for this save, and on stock Ray such a trial runs to its end.
                 logger.error(f"{trial} could not be saved, so it cannot resume here: {problem}")
                 progress.has_warned = True
@@ -157,25 +157,25 @@ class Controller(DurableController):
     def saving_when_stopped(self, interrupted: threading.Event) -> Iterator[None]:
         # After Ctrl-C, Tune says that SIGTERM skips the save.
         sigterm = DelayedSigterm(wanted=lambda: bool(self._progress) and not interrupted.is_set())
-        self._stop = _Stop(interrupted, sigterm)
+        self._stopping = _Stop(interrupted, sigterm)
         with sigterm.handing_back():
             yield
             self._save_everything()
 
     def step(self) -> None:
         super().step()
-        if self._stop.sigterm and self._stop.sigterm.is_waiting:
+        if self._stopping.sigterm and self._stopping.sigterm.is_waiting:
             self._save_everything()
-            self._stop.sigterm.deliver()
-        if not self._stop.is_asked_for():
-            while self._stop.held:
-                trial, action = self._stop.held.pop(0)
+            self._stopping.sigterm.deliver()
+        if not self._stopping.is_asked_for():
+            while self._stopping.held:
+                trial, action = self._stopping.held.pop(0)
                 if trial in self._progress:
                     action()
 
     def _save_everything(self) -> None:
         def unsaved() -> list[Trial]:
-            held = [trial for trial, _ in self._stop.held]
+            held = [trial for trial, _ in self._stopping.held]
             return [t for t, it in self._progress.items() if not it.is_saved and t not in held]
 
         if unsaved():
@@ -187,9 +187,9 @@ class Controller(DurableController):
     def _trial_task_failure(self, trial: Trial, exception: Exception) -> None:
         fail = partial(super()._trial_task_failure, trial, exception)
         # The signal may have ended its processes too, and Tuner.restore leaves out a failed trial.
-        if trial in self._progress and self._stop.is_asked_for():
+        if trial in self._progress and self._stopping.is_asked_for():
             logger.error(f"{trial} failed while the run was being stopped: {exception}")
-            self._stop.held.append((trial, fail))
+            self._stopping.held.append((trial, fail))
         else:
             fail()
 
