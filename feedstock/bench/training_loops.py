@@ -70,7 +70,7 @@ def rllib_config(name: str, framework: str = "torch") -> Any:
             enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False
         )
     # Stock Ray takes no images of bytes.
-    floats = not importlib.util.find_spec("ray.rllib._distro.flavour")
+    floats = not importlib.util.find_spec("ray.rllib._distro")
     config.environment(Robot, env_config={**env_config(name), "floats": floats})
     config.env_runners(num_env_runners=0).reporting(min_time_s_per_iteration=0)
     return config.debugging(seed=0)
