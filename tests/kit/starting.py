@@ -32,7 +32,9 @@ def assert_a_head_node_sends_nothing():
     calls.touch()
     # Every HTTP request is noted and refused inside its process, so none is sent.
     intercept = f"""
-        import http.client
+        import http.client, os
+
+        os.environ.pop("RAY_USAGE_STATS_ENABLED", None)  # As for a user who has set nothing.
 
         def refuse(connection, method, url, *_, **__):
             with open({str(calls)!r}, "a") as file:
@@ -47,8 +49,8 @@ def assert_a_head_node_sends_nothing():
     try:
         with in_every_process(intercept) as variables, node(*options, **variables):
             if log.exists():  # Ours starts that server only with ray-default.
-                wait_for(lambda: "reporting is disabled" in log.read_text(), 120)
-            time.sleep(2)  # Stock Ray sends its report right after that line.
+                wait_for(lambda: "Usage reporting is" in log.read_text(), 120)
+            time.sleep(2)  # With stats off, stock Ray sends a report right after that line.
     finally:
         (Path.home() / "aside").rename(Path.home() / "ray_bootstrap_config.yaml")
     assert not calls.read_text(), f"Ray tried to send:\n{calls.read_text()}"

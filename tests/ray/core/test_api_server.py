@@ -6,5 +6,5 @@ from starting import assert_a_head_node_sends_nothing
 pytestmark = pytest.mark.environments("dashboard")
 
 
-def test_sends_nothing_when_usage_stats_are_off():
+def test_sends_nothing_unless_asked_to():
     assert_a_head_node_sends_nothing()
