@@ -7,13 +7,16 @@ from __future__ import annotations
 
 import functools
 import inspect
+import logging
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from ray.rllib._distro import flavour
 from ray.rllib.utils.framework import try_import_tf
+from ray.util.debug import log_once
 
+logger = logging.getLogger(__name__)
 _, tf, _ = try_import_tf()
 
 _CPU, _GPU = "/CPU:0", "/GPU:0"
@@ -27,14 +30,11 @@ def policy_factory(
         return policy_class
     setting = "num_gpus_per_env_runner" if worker_index else "num_gpus"
     if config.get(setting) and not config.get("_fake_gpus"):
-        traced = config["framework"] == "tf" or config.get("eager_tracing", False)
-        if _gpu_is_metal() and not gpu_agrees_with_cpu(traced):
-            way_out = ' use framework("tf2", eager_tracing=False), or' if traced else ""
-            raise RuntimeError(
-                "The Metal GPU and the CPU disagree on a small ReLU network, so "
-                f"training there would be wrong. To go on,{way_out} set {setting}=0."
-            )
-        return policy_class
+        if not _gpu_is_metal():
+            return policy_class
+        # The first process that uses the GPU speaks for all.
+        speaks = worker_index == (0 if config.get("num_gpus") else 1)
+        return _for_metal(policy_class, config, setting, speaks)
     if worker_index:
         try:
             # A remote env runner has its process to itself.
@@ -43,6 +43,24 @@ def policy_factory(
         except RuntimeError:
             pass  # Too late: something here has used TensorFlow already.
     return functools.partial(_build_on_cpu, policy_class, config["framework"] == "tf2")
+
+
+def _for_metal(policy_class: Any, config: dict[str, Any], setting: str, speaks: bool) -> Any:
+    if gpu_agrees_with_cpu(config["framework"] == "tf" or config.get("eager_tracing", False)):
+        return policy_class
+    eager_is_right = gpu_agrees_with_cpu(False)
+    if eager_is_right and policy_class.__name__.endswith("_traced"):
+        if speaks and log_once("untraced_on_metal"):
+            logger.warning(
+                "This Mac's GPU computes traced functions wrongly, so RLlib trains untraced. "
+                f"That is slower, and {setting}=0 may be faster."
+            )
+        return policy_class.__base__
+    way_out = ' use framework("tf2", eager_tracing=False), or' if eager_is_right else ""
+    raise RuntimeError(
+        "The Metal GPU and the CPU disagree on a small ReLU network, so "
+        f"training there would be wrong. To go on,{way_out} set {setting}=0."
+    )
 
 
 def _build_on_cpu(policy_class: Callable[..., Any], eager: bool, *args: Any) -> Any:
@@ -72,7 +90,7 @@ def _gpu_is_metal() -> bool:
 
 @functools.cache
 def gpu_agrees_with_cpu(traced: bool) -> bool:
-    """Compares a forward and a backward pass through a dense ReLU network."""
+    """Compares a forward and a backward pass through a dense ReLU network, and two draws."""
     random = np.random.default_rng(0)
     shapes = [(32, 8), (8, 16), (16,), (16, 4)]
     arrays = [random.normal(size=shape).astype(np.float32) for shape in shapes]
@@ -91,7 +109,10 @@ def gpu_agrees_with_cpu(traced: bool) -> bool:
         wrap = tf.function if traced else lambda function: function
         with tf.device(device):
             tensors = [tf.identity(array) for array in arrays]
-            return [wrap(forward)(*tensors), *wrap(backward)(*tensors)]
+            # Metal has been reported to repeat its random numbers, which would end exploring.
+            draw = wrap(lambda: tf.random.uniform([8], seed=1))  # Spares the program's own stream.
+            repeats = float(np.array_equal(draw(), draw()))
+            return [wrap(forward)(*tensors), *wrap(backward)(*tensors), repeats]
 
     return all(
         np.allclose(on_gpu, on_cpu, rtol=1e-2, atol=1e-2)
