@@ -34,6 +34,9 @@ class Config:
 def host_platform() -> str:
     system = {"Linux": "linux", "Darwin": "osx"}.get(platform.system(), platform.system())
     machine = {"x86_64": "64"}.get(platform.machine(), platform.machine())
+    # An Intel Python on Apple silicon reports x86_64, but the kernel's version tells.
+    if system == "osx" and "ARM64" in platform.version():
+        machine = "arm64"
     return f"{system}-{machine}".lower()
 
 

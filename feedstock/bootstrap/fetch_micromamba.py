@@ -1,4 +1,4 @@
-"""fetch_micromamba.py PREFIX CACHE SPEC: install micromamba where there is no conda at all.
+"""fetch_micromamba.py PREFIX CACHE SPEC PLATFORM: install micromamba where there is no conda.
 
 It needs py-rattler and PyYAML.
 """
@@ -28,10 +28,11 @@ def conda_forge() -> str:
     return f"{mirror.rstrip('/')}/conda-forge" if mirror else "conda-forge"
 
 
-async def install(prefix: str, cache: str, spec: str) -> None:
+async def install(prefix: str, cache: str, spec: str, platform: str) -> None:
     records = await rattler.solve(
         [conda_forge()],
         [spec],
+        platforms=[rattler.Platform(platform), "noarch"],
         gateway=rattler.Gateway(cache_dir=Path(cache)),
         virtual_packages=rattler.VirtualPackage.detect(),
     )

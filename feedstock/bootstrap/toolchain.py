@@ -77,6 +77,8 @@ def _installed_once(name: str, prefix: Path, make: Callable[[Log], object]) -> P
 def _create(installer: Path, prefix: Path, specs: Sequence[str], log: Log) -> None:
     command: Command = [installer, "create", "--yes", "--prefix", prefix, *CONDA_FORGE, *specs]
     settings = variables() if installer.name == "conda" else mamba_variables()
+    # An Intel conda on Apple silicon would install for its own platform.
+    settings["CONDA_SUBDIR"] = host_platform()
     log.run(f"Installing {prefix.name} from conda-forge", command, env=settings)
 
 
@@ -138,7 +140,7 @@ def _fetch_with_rattler(prefix: Path, spec: str, log: Log) -> None:
         pip = [sys.executable, next(folder.rglob("pip-*.whl")) / "pip"]
     run(*pip, "install", "--target", "site", "py-rattler>=0.15,<0.23", "pyyaml")
     script = Path(__file__).with_name("fetch_micromamba.py")
-    run(sys.executable, script, prefix, folder / "cache", spec, PYTHONPATH="site")
+    run(sys.executable, script, prefix, folder / "cache", spec, host_platform(), PYTHONPATH="site")
     remove(folder)
 
 

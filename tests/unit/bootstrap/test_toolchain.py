@@ -1,6 +1,7 @@
 """The toolchain's locks, and whom its installers ask."""
 
 import json
+import platform
 import re
 import sys
 
@@ -10,6 +11,7 @@ from support import refusing_server, run
 from feedstock import ROOT
 from feedstock.bootstrap import conda_settings, configs, locks, toolchain
 from feedstock.bootstrap.errors import FeedstockError
+from feedstock.bootstrap.process import Log
 
 BOOTSTRAP = ROOT / "feedstock/bootstrap/fetch_micromamba.py"
 
@@ -62,9 +64,32 @@ def test_the_users_mirror_and_proxy_are_asked(tmp_path, monkeypatch, client, fil
         (tmp_path / file).write_text(settings.format(address))
         if client == "micromamba":
             command = [micromamba, "create", "--dry-run", "-n", "x", *conda_settings.CONDA_FORGE]
+            command += ["zlib"]
         else:
             command = [sys.executable, "-I", BOOTSTRAP, tmp_path / "env", tmp_path / "cache"]
-        assert run(*command, "zlib", env=conda_settings.mamba_variables(), check=False).returncode
+            command += ["zlib", configs.host_platform()]
+        assert run(*command, env=conda_settings.mamba_variables(), check=False).returncode
     # A client asks for both at once, and gives up at the first refusal.
     wanted = rf"/conda-forge/({configs.host_platform()}|noarch)/"
     assert any(re.search(wanted, path) for path in asked), asked
+
+
+@pytest.mark.parametrize("client", ["conda", "micromamba"])
+def test_an_intel_conda_on_apple_silicon_installs_for_arm(tmp_path, monkeypatch, client):
+    """Python answers as under Rosetta. The clients are real, and were told to be Intel's."""
+    monkeypatch.setattr(platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
+    monkeypatch.setattr(platform, "version", lambda: "Darwin Kernel 24.1.0: RELEASE_ARM64_T8112")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("RAY_FEEDSTOCK_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("CONDARC", raising=False)
+    with refusing_server() as (address, asked):
+        (tmp_path / ".condarc").write_text(f"channel_alias: {address}\nsubdir: osx-64")
+        with pytest.raises(FeedstockError):
+            toolchain._create(
+                toolchain.tool(client), tmp_path / "env", ["x"], Log(tmp_path / "log")
+            )
+    assert set(re.findall(r"/(osx-\w+)/", " ".join(asked))) == {"osx-arm64"}
+
+    monkeypatch.setattr(platform, "version", lambda: "Darwin Kernel 24.1.0: RELEASE_X86_64")
+    assert configs.host_platform() == "osx-64"
