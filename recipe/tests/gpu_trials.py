@@ -25,8 +25,11 @@ def on_mps():
 def on_cuda():
     import torch
 
-    if not torch.cuda.is_available():
+    # This count comes from the driver, and holds even if the driver is too old for PyTorch.
+    if not torch.cuda.device_count():
         sys.exit("PyTorch reports no CUDA device")
+    if not torch.cuda.is_available():
+        sys.exit(f"its NVIDIA driver cannot run CUDA {torch.version.cuda}, and may be too old")
     try:
         matrix = torch.from_numpy(MATRIX).cuda()
         return (matrix @ matrix).cpu().numpy()

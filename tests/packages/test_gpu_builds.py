@@ -1,6 +1,8 @@
 """The PyTorch that --install chooses, among stand-ins with the names of conda-forge's builds."""
 
 import functools
+import sys
+from pathlib import Path
 
 import pytest
 from bundling import add_package
@@ -13,6 +15,7 @@ from feedstock.bootstrap.process import Log
 from feedstock.build import gpu_builds
 
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
+OLD_DRIVER = "its NVIDIA driver cannot run CUDA 12.9, and may be too old"
 
 
 @pytest.mark.parametrize(
@@ -23,7 +26,7 @@ NO_KERNEL = "CUDA error: no kernel image is available for execution on the devic
         (Jetson("Xavier", 35), "", "cpu", "no GPU build for Xavier with JetPack 5"),
         (Jetson("Thor", 38), "", "cpu", "did not install"),
         (None, "", "cuda_sbsa", None),
-        (None, NO_KERNEL, "cpu", NO_KERNEL),
+        (None, OLD_DRIVER, "cpu", OLD_DRIVER),
         (None, gpu_builds.NO_GPU, "cuda_sbsa", None),
     ],
     ids=str,
@@ -55,3 +58,18 @@ def test_it_ends_with_a_build_that_computes(
     assert installed(prefix, "pytorch") == f"1-{build}"
     assert installed(prefix, "flavour")
     assert warning in why if warning else why is None
+
+
+@pytest.mark.parametrize(("gpus", "excused"), [(0, True), (1, False)])
+def test_an_old_driver_is_not_taken_for_a_login_node(tmp_path, monkeypatch, gpus, excused):
+    """With a driver that is too old, PyTorch counts the GPU and cannot use it."""
+    (tmp_path / "numpy.py").write_text(
+        "from unittest.mock import MagicMock as M; random = float32 = M()"
+    )
+    (tmp_path / "torch.py").write_text(
+        "from types import SimpleNamespace as N; version = N(cuda='12.9')\n"
+        f"cuda = N(is_available=lambda: False, device_count=lambda: {gpus})"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    complaint = gpu_builds._complaint(Path(sys.prefix))
+    assert complaint == (gpu_builds.NO_GPU if excused else OLD_DRIVER)
