@@ -65,11 +65,11 @@ class Installer:
             self._micromamba("install", prefix, ["--file", str(listing)], CONDA_PKGS_DIRS=empty)
 
     def missing(self, specs: Sequence[str]) -> list[str]:
-        """The specs that conda-forge cannot supply beside the ones before them."""
+        """The specs that conda-forge cannot supply beside ours and the ones before them."""
         solved = [f"python={self.config.python}"]
 
         def search(part: Sequence[str]) -> list[str]:
-            if _solves(self.config.platform, (*solved, *part)):
+            if _solves(self.config.platform, self.channel, (*solved, *part)):
                 solved.extend(part)
                 return []
             half = len(part) // 2
@@ -128,10 +128,12 @@ def _variables(platform: str) -> dict[str, str]:
 
 
 @functools.cache
-def _solves(platform: str, specs: tuple[str, ...]) -> bool:
+def _solves(platform: str, channel: Path | None, specs: tuple[str, ...]) -> bool:
     command: Command = [toolchain.tool("micromamba"), "create", "--dry-run"]
-    command += ["--name", "solve", "--platform", platform, *conda_settings.CONDA_FORGE]
-    command += ["--repodata-ttl", INDEX_TTL, *specs]
+    command += ["--name", "solve", "--platform", platform]
+    # On a Mac, conda-forge's tf-keras needs the TensorFlow that only our channel has.
+    command += ["--channel", channel.as_uri()] if channel else []
+    command += [*conda_settings.CONDA_FORGE, "--repodata-ttl", INDEX_TTL, *specs]
     solve = subprocess.run(
         command, env=_variables(platform), capture_output=True, text=True, check=False
     )

@@ -1,5 +1,6 @@
 """A skip shows as a skip: in the build's table, and in this suite's summary."""
 
+import json
 import sys
 
 import pytest
@@ -7,6 +8,9 @@ from inner_pytest import run_pytest
 from support import run, user_variables
 
 from feedstock import ROOT
+from feedstock.artifacts.environments import Installer
+from feedstock.bootstrap import configs
+from feedstock.bootstrap.process import Log
 from feedstock.build import package_tests
 
 SAMPLES = """
@@ -40,3 +44,27 @@ def test_inner_outcomes_are_told_apart(tmp_path, monkeypatch):
     assert (good.outcome, skipped.outcome, bad.outcome) == ("passed", "skipped", "failed")
     assert skipped.text == "no GPU: none here"
     assert "== 3" in bad.text
+
+
+def mac_channel(folder, *records):
+    for subdir, listed in (("noarch", []), ("osx-arm64", records)):
+        files = {
+            f"{name}-{version}-0.conda": {"name": name, "version": version, "depends": depends}
+            | {"build": "0", "build_number": 0}
+            for name, version, *depends in listed
+        }
+        (folder / subdir).mkdir(parents=True)
+        (folder / subdir / "repodata.json").write_text(json.dumps({"packages.conda": files}))
+    return folder
+
+
+def test_on_a_mac_tf_keras_is_solved_with_our_tensorflow(tmp_path, monkeypatch):
+    """Otherwise ray-rllib-tf would be left untested, as conda-forge has no TensorFlow there."""
+    theirs = ("python", "3.11"), ("pip", "1"), ("tf-keras", "2.19", "tensorflow")
+    forge = mac_channel(tmp_path / "forge", *theirs)
+    ours = mac_channel(tmp_path / "ours", ("tensorflow", "2.19"))
+    only_that = ["--override-channels", "--channel", forge.as_uri()]
+    monkeypatch.setattr("feedstock.bootstrap.conda_settings.CONDA_FORGE", only_that)
+    monkeypatch.setenv("RAY_FEEDSTOCK_CACHE", str(tmp_path / "cache"))
+    installer = Installer(configs.find("osx-arm64", "3.11"), ours, Log(tmp_path / "log"))
+    assert installer.missing(["tf-keras", "nothing"]) == ["nothing"]
