@@ -246,9 +246,15 @@ outputs:
         - python tests/isolated.py python -m pytest tests/test_java.py
     about:
       summary: Ray's Java worker, to call Java from Python and back
-      license: Apache-2.0
+      # The jar's libraries, and those of Ray's core, which it holds a copy of.
+      license: >-
+        Apache-2.0 AND BSD-2-Clause AND BSD-3-Clause AND BSL-1.0 AND CDDL-1.0 AND CDDL-1.1 AND ISC
+        AND MIT AND MPL-2.0 AND OpenSSL AND PostgreSQL AND Zlib
       license_file:
         - licenses/Apache-2.0.txt
+        - licenses/NOTICE.txt
+        - licenses/bundled/
+        - licenses/java/
         - notices/ray-java/
 
   - name: ray-serve

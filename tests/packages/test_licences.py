@@ -1,6 +1,9 @@
-"""ray-core holds the licence of every library whose symbols are in its binaries."""
+"""ray-core holds the licence of every library whose symbols are in its binaries, and ray-java
+that of every library in its jar."""
 
+import json
 import re
+import zipfile
 from collections import Counter
 
 import pytest
@@ -100,3 +103,22 @@ def test_every_text_that_the_notice_names_is_shipped(workshop, linux_build):
     assert named - {"Apache-2.0.txt"} == {f.name for f in (RECIPE / "licenses/bundled").iterdir()}
     for name in named:
         assert re.search(r"as.is", shipped[name].read_text(), re.IGNORECASE), name
+
+
+def test_ray_java_states_the_licences_of_all_that_its_jar_holds(workshop, linux_build):
+    root = workshop.package(LINUX, "ray-java").root
+    listed = next(root.glob("info/licenses/**/JAR-NOTICE.txt")).read_text()
+    rows = [re.split(" {2,}", row.strip()) for row in re.findall("(?m)^  .+", listed)]
+    folders = tuple(folder for _, places, _ in rows for folder in places.split())
+    with zipfile.ZipFile(next(root.rglob("ray_dist.jar"))) as jar:
+        names = [re.sub(r"^META-INF/versions/\d+/", "", name) for name in jar.namelist()]
+    code = [name for name in names if "/" in name and name.endswith((".class", ".js"))]
+    rays = ("io/ray/api/", "io/ray/runtime/", "io/ray/serve/")
+    assert not {name.rpartition("/")[0] for name in code if not name.startswith(folders + rays)}
+    assert not [folder for folder in folders if not any(name.startswith(folder) for name in code)]
+
+    stated = json.loads((root / "info/about.json").read_text())["license"].split(" AND ")
+    assert {name for *_, licences in rows for name in licences.split(" AND ")} <= {*stated}
+    texts = "".join(f.read_text("latin-1") for f in root.glob("info/licenses/**/*") if f.is_file())
+    for heading in ("(CDDL) Version 1.0", "(CDDL) Version 1.1", "Mozilla Public License", "QOS.ch"):
+        assert heading in " ".join(texts.split())
