@@ -14,6 +14,10 @@ github_actions:
   # workflow packages.yml keeps and uploads audited ones; see docs/ci.md.
   store_build_artifacts: false
   upload_packages: false
+  # Only with this does conda-smithy read the Mac's image from conda_build_config.yaml.
+  # The runners are still GitHub's, and pull requests still build.
+  self_hosted: true
+  triggers: [push, pull_request]
 provider:
   linux_64: github_actions
   linux_aarch64: github_actions

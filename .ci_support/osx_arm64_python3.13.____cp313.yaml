@@ -6,6 +6,8 @@ channel_sources:
 - conda-forge
 channel_targets:
 - your-channel main
+github_actions_labels:
+- macos-15
 macos_machine:
 - arm64-apple-darwin20.0.0
 pin_run_as_build:

@@ -13,6 +13,10 @@ is_python_min:
 ray_origin:
   - pinned
 
+# MPS is reported to compute on this image, and wrongly on the one that macos-latest gives.
+github_actions_labels:  # [osx]
+  - macos-15  # [osx]
+
 channel_sources:
   - conda-forge
 # Nothing is uploaded there (see docs/ci.md). Without this key, conda-forge's pinning

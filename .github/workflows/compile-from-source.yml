@@ -26,8 +26,10 @@ jobs:
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 360
     steps:
-      - uses: actions/checkout@v6
-      - uses: actions/cache@v4
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      - uses: actions/cache@5a3ec84eff668545956fd18022155c47e93e2684 # v4.2.3
         with:
           path: |
             ~/.cache/ray-feedstock/bazel/actions
@@ -38,12 +40,9 @@ jobs:
         if: runner.os == 'macOS'
         run: echo "CONDA_BUILD_SYSROOT=$(xcrun --show-sdk-path)" >> "$GITHUB_ENV"
       - run: python3 build-locally.py ${{ matrix.platform }} --python ${{ inputs.python }} --from-source
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: source-build-${{ matrix.platform }}
           path: build_artifacts
-      - uses: actions/upload-artifact@v4
-        if: failure()
-        with:
-          name: logs-${{ matrix.platform }}
-          path: build_artifacts/logs
+      - if: failure()
+        uses: ./.github/actions/keep-logs

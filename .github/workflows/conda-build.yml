@@ -57,15 +57,15 @@ jobs:
           - CONFIG: osx_arm64_python3.11.____cpython
             UPLOAD_PACKAGES: False
             os: macos
-            runs_on: ['macos-latest']
+            runs_on: ['macos-15']
           - CONFIG: osx_arm64_python3.12.____cpython
             UPLOAD_PACKAGES: False
             os: macos
-            runs_on: ['macos-latest']
+            runs_on: ['macos-15']
           - CONFIG: osx_arm64_python3.13.____cp313
             UPLOAD_PACKAGES: False
             os: macos
-            runs_on: ['macos-latest']
+            runs_on: ['macos-15']
     steps:
 
     - name: Checkout code

@@ -14,6 +14,7 @@ from ..bootstrap.toolchain import tool
 ACCEPTED = {
     "some maintainers": "Maintainers are GitHub accounts; a fork's owner adds theirs.",
     "`__osx`": "The pinned wheel is not compiled here, so no stdlib('c') states its floor.",
+    "'self_hosted': True": "It is deprecated, but without it conda-smithy ignores the Mac's image.",
 }
 
 
