@@ -11,18 +11,36 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from recipe.repackage.platforms import PLATFORMS
+
 from . import RECIPE, ROOT
 from .audit import cli as audit_cli
 from .bootstrap import toolchain
-from .bootstrap.errors import exit_with
+from .bootstrap.configs import host_platform
+from .bootstrap.errors import FeedstockError, exit_with
 from .bundle import cli as bundle
+from .checkup import cli as checkup
 from .upkeep import solves
 
 Options = argparse.Namespace
 WORKSPACE = ROOT / "patch-workspace"
 
 
-def _test(options: Options) -> None:
+def _require_packages_for_this_host() -> None:
+    if host_platform() not in PLATFORMS:
+        raise FeedstockError(
+            f"This runs our packages, and there are none for {host_platform()}. "
+            f"Use a machine of one of these kinds: {', '.join(PLATFORMS)}."
+        )
+
+
+def _test(options: Options) -> int:
+    _require_packages_for_this_host()
+    if options.env:
+        return checkup.run(options)
+    if options.report or options.tools:
+        raise FeedstockError("--report and --tools are for an installed environment. Add --env.")
+    toolchain.enter(["-m", "feedstock", *sys.argv[1:]])
     from .upkeep import testing
 
     testing.run(options)
@@ -55,6 +73,7 @@ def _bump(options: Options) -> None:
 
 def _patches(options: Options) -> None:
     if options.action == "test":
+        _require_packages_for_this_host()
         script, workspace = ROOT / "tests/kit/try_workspace.py", options.dir.expanduser().resolve()
         variables = {**os.environ, "PYTHONPATH": str(ROOT)}
         os.execve(sys.executable, [sys.executable, script, workspace, *options.others], variables)
@@ -73,12 +92,14 @@ def _patches(options: Options) -> None:
 
 
 def _compare(options: Options) -> int:
+    _require_packages_for_this_host()
     from . import compare
 
     return compare.run(options.names, options.all)
 
 
 def _bench(options: Options) -> int:
+    _require_packages_for_this_host()
     from . import bench
 
     return bench.run(options.measures, options.runs, options.json, options.chart)
@@ -95,11 +116,13 @@ def parser() -> argparse.ArgumentParser:
         added.set_defaults(run=run, in_toolchain=in_toolchain)
         return added
 
-    test = command("test", _test, "test in under ten minutes; other options go to pytest")
+    test = command("test", _test, "test in under ten minutes; other options go to pytest", False)
     form = test.add_mutually_exclusive_group().add_argument
     form("--quick", action="store_true", help="only the tests that build nothing")
     form("--all", action="store_true", help="all that CI runs, in under an hour")
     form("--slow", action="store_true", help="also the tests that CI leaves out, which take hours")
+    form("--env", type=Path, metavar="PREFIX", help="test this installed environment instead")
+    checkup.add_arguments(test)
     command("lint", _lint, "run conda-smithy lint, ruff, mypy, shellcheck and actionlint")
     # It must work while a lock cannot be installed.
     command("lock", lambda _: toolchain.lock(), "pin the toolchain's packages by hash", False)
@@ -127,7 +150,7 @@ def parser() -> argparse.ArgumentParser:
     compare.add_argument("names", nargs="*", metavar="NAME", help="default: the quick ones")
     compare.add_argument("--all", action="store_true", help="every program, and Ray's examples")
 
-    bench = command("bench", _bench, "measure the linux-64 packages beside stock Ray")
+    bench = command("bench", _bench, "measure the Linux packages beside stock Ray")
     bench.add_argument("measures", nargs="*", metavar="MEASURE", help="default: all of them")
     bench.add_argument("--runs", type=int, help="per contender (default: by measure)")
     bench.add_argument("--json", type=Path, metavar="FILE", help="write the figures here too")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+from typing import NoReturn
 
 import psutil
 
@@ -30,7 +31,7 @@ def selection(options: argparse.Namespace) -> list[str]:
     return ["-m", "not slow", *([] if options.all else usual)]
 
 
-def run(options: argparse.Namespace) -> None:
+def run(options: argparse.Namespace) -> NoReturn:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     count = workers(cores, psutil.virtual_memory().total)
     # Each worker takes the next test when it is free.

@@ -17,12 +17,17 @@ def title(pid):
     return Path(f"/proc/{pid}/cmdline").read_text().partition("\0")[0].strip()
 
 
+def is_template(pid):
+    """By its name, as qemu keeps a process from changing its title."""
+    return Path(f"/proc/{pid}/comm").read_text().strip() == TEMPLATE
+
+
 def is_forked(_=None):
-    return os.getppid() > 1 and title(os.getppid()) == TEMPLATE
+    return os.getppid() > 1 and is_template(os.getppid())
 
 
 def processes():
-    """The title of each living process, by pid. Under isolated.py, all are the test's."""
+    """The title of each living process, by pid. In isolated.py's namespaces, all are the test's."""
     found = {}
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
@@ -32,7 +37,13 @@ def processes():
 
 
 def templates():
-    return [pid for pid, name in processes().items() if name == TEMPLATE]
+    """Those of this run. Without namespaces, /proc shows those of other runs too."""
+    ours, found = f"RAY_TMPDIR={os.environ['RAY_TMPDIR']}".encode(), []
+    for pid in processes():
+        with contextlib.suppress(OSError):
+            if is_template(pid) and ours in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
+                found.append(pid)
+    return found
 
 
 class Probe:

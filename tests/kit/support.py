@@ -12,12 +12,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from feedstock import RECIPE, ROOT
 from feedstock.artifacts import recipe_files
 from feedstock.bootstrap import conda_settings, configs, toolchain
+from feedstock.checkup.checks import environments_of
 
 ISOLATED = [sys.executable, RECIPE / "tests" / "isolated.py"]
 HELPERS = [RECIPE / "tests", ROOT / "tests" / "kit"]
 MPS_STANDIN = ROOT / "tests" / "fakes" / "mps_standin"
 RAY_TESTS = sorted(ROOT.glob("tests/ray/*/test_*.py"))
 SITE_PACKAGES = "lib/python3.11/site-packages"
+# What the tests install and run. They only build and inspect the others, unless they have qemu.
+HOST = configs.find(configs.host_platform(), "3.11")
 LINUX = configs.find("linux-64", "3.11")
 # Another Python than the default, so that CI builds more than one.
 ARM = configs.find("linux-aarch64", "3.13")
@@ -103,10 +106,7 @@ def outcomes(printed):
 
 def environments_for(file):
     """Those in which a test file runs, as its `environments` marker says."""
-    if file == RECIPE / "tests" / "test_mps.py":
-        return ["mps"]
-    (names,) = re.findall(r"pytest\.mark\.environments\((.+?)\)", file.read_text())
-    return re.findall(r"\w+", names)
+    return ["mps"] if file == RECIPE / "tests" / "test_mps.py" else environments_of(file)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from feedstock import RECIPE, ROOT
 
 # Each imports only from itself, and from the rows below its own.
 LAYERS = [
-    {"bench", "bundle", "compare"},
+    {"bench", "bundle", "checkup", "compare"},
     {"build"},
     {"series"},
     {"audit"},
