@@ -68,6 +68,9 @@ def _pytest(
     variables["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # The environment may have some.
     if contents.flavour_is_open:
         variables["RLLIB_FRAMEWORK"] = contents.flavour
+    if environment.emulated:
+        # Or each cluster would spend a minute on starting workers that no test uses.
+        variables["RAY_prestart_worker_first_driver"] = "0"
     with tempfile.TemporaryDirectory() as scratch:
         noted = Path(scratch, "results.jsonl")
         noted.touch()

@@ -38,9 +38,11 @@ def loss_of_an_update(algorithm, sample):
     if algorithm.config.enable_rl_module_and_learner:
         results = algorithm.learner_group._learner.update(episodes=sample)
         return convert_to_numpy(results["default_policy"]["total_loss"].peek())
-    return algorithm.get_policy().learn_on_batch(sample)["learner_stats"]["total_loss"]
+    results = algorithm.env_runner.learn_on_batch(sample)
+    return results["default_policy"]["learner_stats"]["total_loss"]
 
 
+@pytest.mark.essential
 @pytest.mark.parametrize("mode", ["new", "torch"] if TORCH else ["tf2"])
 def test_updates_give_the_losses_that_the_cpu_gives(mode):
     """Each loss but the first depends on the gradients before it."""
@@ -59,7 +61,10 @@ def test_updates_give_the_losses_that_the_cpu_gives(mode):
 
 @pytest.mark.parametrize(
     ("algorithm", "task"),
-    [("PPO", "time-limit"), *(pytest.param(*it, marks=pytest.mark.slow) for it in OTHERS)],
+    [
+        pytest.param("PPO", "time-limit", marks=pytest.mark.essential),
+        *(pytest.param(*it, marks=pytest.mark.slow) for it in OTHERS),
+    ],
 )
 def test_it_learns_the_answer_on_the_gpu(algorithm, task):
     known_answers.check(Cell(MODE, algorithm, task, ("gpu",)))

@@ -15,7 +15,8 @@ def test_the_switch_changes_no_advantage_and_no_weight(monkeypatch):
         monkeypatch.setenv("RLLIB_SHORTCUTS", switch)
         config = old_stack_driver.config(Case("PPO", "tf2")).framework(eager_tracing=False)
         with built(config.debugging(seed=0)) as algorithm:
-            advantages = algorithm.env_runner.sample()["advantages"]
+            sample = algorithm.env_runner.sample().as_multi_agent()
+            advantages = sample["default_policy"]["advantages"].copy()
             algorithm.train()
             return advantages, tree.flatten(algorithm.get_policy().get_weights())
 
