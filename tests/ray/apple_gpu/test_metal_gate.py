@@ -15,6 +15,7 @@ pytestmark = pytest.mark.environments("tf")
 PACKAGE_TESTS = Path(training.__file__).parent
 
 
+@pytest.mark.only_on("linux", reason="A Mac's GPU cannot be hidden.")
 def test_it_is_skipped_with_the_reason_where_there_is_no_gpu():
     test = f"{PACKAGE_TESTS}/test_metal_plugin.py::test_gradient_descent_on_the_gpu"
     no_gpu = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}

@@ -14,6 +14,7 @@ from scenarios.processes import ROOT
 from training import raises
 
 pytestmark = [pytest.mark.environments("tf"), pytest.mark.own_process]
+pytestmark += [pytest.mark.only_on("linux", reason="A Mac's GPU would displace the stand-in.")]
 
 STAND_IN = "/CPU:1"
 hidden = []

@@ -40,6 +40,7 @@ ray.init(num_cpus=0, include_dashboard=False, object_store_memory=100 << 20)
 
 
 @pytest.mark.slow
+@pytest.mark.only_on("linux", reason="It reads /proc.")
 def test_leaves_a_running_cluster_alone_and_nothing_behind(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     printed = run_python(BESIDE_A_CLUSTER, str(DOCTOR))
@@ -56,6 +57,7 @@ def judge_and_start(first="", **variables):
 
 
 @pytest.mark.parametrize(("length", "verdict"), [(46, ([], True)), (47, (["temp_folder"], False))])
+@pytest.mark.only_on("linux", reason="A Mac's sockets have shorter paths.")
 def test_agrees_with_ray_on_the_longest_temp_folder(length, verdict):
     """`length` counts the folder's path and the process id together."""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
@@ -112,6 +114,7 @@ def test_reports_a_ray_that_hides_ours_and_hangs(tmp_path):
     assert "raise --timeout" in checks["ray_import"]["fix"]
 
 
+@pytest.mark.only_on("linux", reason="A Mac has no `ulimit -v`.")
 def test_blames_a_memory_limit_and_not_the_installation():
     limited = ["sh", "-c", 'ulimit -v 120000 && exec "$@"', "sh"]
     checks = doctor("--timeout", "10", launcher=limited)

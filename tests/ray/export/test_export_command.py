@@ -151,7 +151,7 @@ def test_wrong_arguments_say_the_way_out(checkpoint, tmp_path):
         (checkpoint, file, {"policy": "middle"}, "no policy 'middle'.*one of: left, right"),
         (checkpoint, file, {"imports": ["nowhere"]}, "needs the module 'nowhere'"),
         (checkpoint, file, {"imports": ["nowhere.py"]}, "There is no file nowhere.py"),
-        (checkpoint, "/proc/policy.onnx", {"policy": "left"}, "cannot be written"),
+        (checkpoint, "/dev/fd/policy.onnx", {"policy": "left"}, "cannot be written"),
     ]:
         with pytest.raises(ExportError, match=error):
             export(source, target, **options)
