@@ -1,4 +1,4 @@
-"""Measures our linux-64 packages beside stock Ray, in interleaved runs."""
+"""Measures our packages beside stock Ray, in interleaved runs."""
 
 from __future__ import annotations
 
@@ -81,8 +81,10 @@ def run(
         raise FeedstockError(f"There is no measure '{min(unknown)}'. Choose {', '.join(MEASURES)}.")
     if runs is not None and runs < 1:
         raise FeedstockError("--runs must be 1 or more.")
-    if host_platform() != "linux-64":
-        raise FeedstockError("The benchmarks run the linux-64 packages. Use an x86-64 Linux host.")
+    if not host_platform().startswith("linux-"):
+        raise FeedstockError(
+            "The benchmarks read memory and CPU time from /proc. Use a Linux host."
+        )
     if chart_file and not chart_file.parent.is_dir():
         raise FeedstockError(f"There is no folder {chart_file.parent}. Give --chart another file.")
     names = [name for name in MEASURES if name in names or not names]

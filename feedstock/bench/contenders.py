@@ -19,7 +19,7 @@ from ..bootstrap.errors import FeedstockError
 from ..bootstrap.process import Command, Log
 from .figures import Run
 
-CONFIG = configs.find("linux-64", configs.DEFAULT_PYTHON)
+CONFIG = configs.find(configs.host_platform(), configs.DEFAULT_PYTHON)
 SITE_PACKAGES = f"lib/python{CONFIG.python}/site-packages"
 
 # The rest may differ: conda-forge's Ray links its gRPC, which holds back protobuf and pyarrow.
@@ -54,7 +54,7 @@ class Contenders:
         if self._build_failed:
             raise FeedstockError("There are no packages to measure, because the build failed.")
         self._build_failed = True
-        self.build("linux_64", self.folder / "channel")
+        self.build(CONFIG.platform, self.folder / "channel")
         return self.folder / "channel"
 
     @cached_property

@@ -10,7 +10,6 @@ from pathlib import Path
 from recipe.repackage import patching
 
 from ..bootstrap import conda_settings
-from ..bootstrap.configs import host_platform
 from ..bootstrap.errors import FeedstockError
 from ..bootstrap.process import Log, ended_together
 from ..build import report
@@ -67,8 +66,6 @@ def compare(names: list[str], everything: bool, sides: Sides) -> tuple[list[Verd
 
 
 def run(names: list[str], everything: bool, sides: Sides | None = None) -> int:
-    if host_platform() != "linux-64":
-        raise FeedstockError("compare runs the linux-64 packages. Use an x86-64 Linux host.")
     sides = sides or Sides.cached(Log(conda_settings.cache() / "logs" / "compare.log"))
     found, problems = compare(names, everything, sides)
     print(report.table([("program", "beside stock Ray"), *((v.name, v.summary) for v in found)]))

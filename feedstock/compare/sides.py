@@ -18,7 +18,7 @@ from recipe.repackage.staging import add_sources
 from recipe.repackage.wheels import Wheel
 
 from .. import RECIPE, ROOT
-from ..artifacts import recipe_files, releases
+from ..artifacts import recipe_files
 from ..artifacts.environments import Installer
 from ..bootstrap import conda_settings, configs
 from ..bootstrap.errors import FeedstockError
@@ -28,7 +28,7 @@ from ..bootstrap.process import Command, Log, remove
 OURS, STOCK = "ours", "stock"
 SPECS = {"torch": ["ray-rllib-torch", "ray-client"], "tf": ["ray-rllib-tf"]}
 PROGRAMS = Path(__file__).with_name("programs")
-CONFIG = configs.find(*releases.REFERENCE)
+CONFIG = configs.find(configs.host_platform(), configs.DEFAULT_PYTHON)
 
 
 class Release(NamedTuple):
@@ -102,10 +102,10 @@ class Sides:
         return self._once(f"{flavour}-flavour", install)
 
     def _install_wheel(self, version: str, folder: Path) -> None:
-        pinned = version == recipe_files.variable("release")
-        pin = Wheel("ray", version, *releases.REFERENCE).pin() if pinned else None
+        wheel = Wheel("ray", version, CONFIG.platform, CONFIG.python)
+        pin = wheel.pin() if version == recipe_files.variable("release") else None
         pip: Command = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder]
-        self.log.run("pip install", [*pip, releases.reference_wheel(version, pin)])
+        self.log.run("pip install", [*pip, wheel.fetch(conda_settings.cache(), pin)])
 
     def _rebuild(self, release: Release, folder: Path) -> None:
         """That release's Python code, on the wheel that it packaged."""

@@ -6,7 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from support import ISOLATED, RAY_TESTS, environments_for
+from support import HOST, ISOLATED, LINUX, RAY_TESTS, environments_for
 from workshop import Workshop, folder_for
 
 from feedstock import RECIPE
@@ -43,6 +43,11 @@ def main():
     environments = environments_for(file)
     if options.only not in (None, *environments):
         raise FeedstockError(f"With --only, choose {' or '.join(environments)} for {file.name}.")
+    if HOST != LINUX:
+        raise FeedstockError(
+            "A workspace holds Ray's programs for x86-64 Linux. On this machine, run "
+            "`patches save` and then `test tests/packages/test_installed.py -k TOPIC`."
+        )
 
     workshop, statuses = kept_workshop(), []
     for environment in [options.only] if options.only else environments:

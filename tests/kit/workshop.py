@@ -6,7 +6,7 @@ from functools import cache
 
 from support import (
     HELPERS,
-    LINUX,
+    HOST,
     MAC,
     build_locally,
     compile_mps_standin,
@@ -65,7 +65,7 @@ class Workshop:
             failure = printed.with_suffix(".failed")
             assert not failure.exists(), failure.read_text()
             # test_build.py runs the packages' own tests, so that nothing waits for them.
-            options = [] if config == MAC else ["--no-test"]
+            options = [] if config == MAC and HOST != MAC else ["--no-test"]
             result = build_locally(
                 config.name, "--output-dir", self.output_dir, *options, check=False
             )
@@ -90,7 +90,7 @@ class Workshop:
 
     def wheels(self, name, *requirements):
         """A folder of PyPI's, with what they need, to put on PYTHONPATH."""
-        return self.once(name, lambda to: self.installer(LINUX).add_wheels(to, list(requirements)))
+        return self.once(name, lambda to: self.installer(HOST).add_wheels(to, list(requirements)))
 
     def pip_folder(self, name, requirement):
         pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target"]
@@ -98,18 +98,18 @@ class Workshop:
 
     def stock_ray(self):
         """A folder that, on PYTHONPATH, puts PyPI's Ray in the place of ours."""
-        return self.pip_folder("stock", pinned_wheel(LINUX))
+        return self.pip_folder("stock", pinned_wheel(HOST))
 
     def environment(self, name, *specs):
-        self.build(LINUX)
-        installer = Installer(LINUX, self.channel, self.log, compile=True)
+        self.build(HOST)
+        installer = Installer(HOST, self.channel, self.log, compile=True)
         return self.once(name, lambda prefix: installer.create(prefix, ["python=3.11", *specs]))
 
     def prefix(self, environment):
         if environment == "dashboard":
             # ray-serve and so ray-default, with PyPI's wheels for what conda-forge lacks.
-            family, serve = self.packages(LINUX), self.package(LINUX, "ray-serve")
-            create = self.installer(LINUX).create_with_pypi
+            family, serve = self.packages(HOST), self.package(HOST, "ray-serve")
+            create = self.installer(HOST).create_with_pypi
             return self.once("serve", lambda to: create(to, serve, family, TEST_TOOLS))
         prefix = self.environment(*ENVIRONMENTS[environment], *TEST_TOOLS)
         if environment == "tf_export":
@@ -119,7 +119,9 @@ class Workshop:
         return prefix
 
     def on_a_mac(self, *first):
-        """The variables under which the PyTorch flavour sees the MPS stand-in."""
+        """The variables under which the PyTorch flavour sees MPS: a Mac's own, or the stand-in."""
+        if HOST == MAC:
+            return user_variables(*first, *HELPERS)
         pytorch = self.prefix("torch")
         library = self.once("standin.so", lambda to: compile_mps_standin(pytorch, to))
         return with_mps_standin(library, *first)

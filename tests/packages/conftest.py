@@ -4,21 +4,23 @@ import os
 from pathlib import Path
 
 import pytest
-from support import LINUX
+from support import HOST, LINUX
 from workshop import Workshop
-
-from feedstock.bootstrap import configs
 
 
 @pytest.fixture(scope="session")
 def workshop():
-    if configs.host_platform() != "linux-64":
-        pytest.fail("These tests run the linux-64 packages. Elsewhere, use `test --quick`.")
     return Workshop(Path(os.environ["FEEDSTOCK_WORKSHOP"]))
 
 
 @pytest.fixture(scope="session")
+def host_build(workshop):
+    return workshop.build(HOST)
+
+
+@pytest.fixture(scope="session")
 def linux_build(workshop):
+    """For tests that inspect the linux-64 packages, which any host can build."""
     return workshop.build(LINUX)
 
 

@@ -7,6 +7,7 @@ import shlex
 import pytest
 from support import (
     ARM,
+    HOST,
     LINUX,
     MAC,
     outcomes,
@@ -23,9 +24,9 @@ from feedstock.build import emulation, package_tests
 pytestmark = pytest.mark.xdist_group("builds")
 
 
-def test_linux_packages_pass_their_own_tests(workshop):
+def test_this_machines_packages_pass_their_own_tests(workshop):
     tester = package_tests.Tester(
-        workshop.installer(LINUX), workshop.packages(LINUX), workshop.folder
+        workshop.installer(HOST), workshop.packages(HOST), workshop.folder
     )
     outcomes = tester.test_all()
     assert not [outcome.detail for outcome in outcomes.values() if outcome.failed]
@@ -33,18 +34,21 @@ def test_linux_packages_pass_their_own_tests(workshop):
     # These two may lack a dependency on conda-forge; the next test fills it in.
     for name in ("ray-default", "ray-serve"):
         assert re.match("passed|not tested: conda-forge cannot supply .", results.pop(name))
-    assert len(results) == 12
-    assert set(results.values()) == {"passed"}, results
+    # A Mac has TensorFlow's packages too, and a virtual one skips the tests of its GPU.
+    count, wanted = (14, r"passed(, \d+ skipped: The GPU .+)?") if HOST == MAC else (12, "passed")
+    assert len(results) == count
+    assert all(re.fullmatch(wanted, summary) for summary in results.values()), results
 
 
 @pytest.mark.parametrize("name", ["ray-default", "ray-serve"])
 def test_dashboard_and_serve_work(workshop, dashboard_env, name):
-    folder = workshop.package(LINUX, name).root / "info" / "test"
+    folder = workshop.package(HOST, name).root / "info" / "test"
     activated = [toolchain.tool("micromamba"), "run", "--prefix", dashboard_env]
     run(*activated, "bash", "-e", "run_test.sh", cwd=folder, env=conda_settings.mamba_variables())
 
 
 @pytest.mark.slow
+@pytest.mark.only_on("linux-64", reason="It runs ARM programs under qemu.")
 def test_the_newest_python_runs_under_qemu(workshop):
     if obstacle := emulation.obstacle():
         pytest.skip(obstacle)
@@ -53,13 +57,15 @@ def test_the_newest_python_runs_under_qemu(workshop):
     assert outcome.summary.startswith("passed under qemu"), outcome
 
 
-def test_mac_packages_are_audited_and_reported_as_not_run(workshop, linux_build):
+@pytest.mark.only_on("linux", reason="A Mac runs these packages.")
+def test_mac_packages_are_audited_and_reported_as_not_run(workshop, host_build):
     printed = workshop.build(MAC)
     assert "146 of the plug-in's 146 TensorFlow symbols resolve" in printed
-    assert set(outcomes(printed).values()) == {"not tested: osx-arm64 does not run on linux-64"}
+    (outcome,) = set(outcomes(printed).values())
+    assert outcome == f"not tested: osx-arm64 does not run on {HOST.platform}"
 
 
-def test_builds_add_up_in_one_indexed_channel(workshop, linux_build):
+def test_builds_add_up_in_one_indexed_channel(workshop, host_build):
     for config in (LINUX, ARM, MAC):
         built = {package.archive.name for package in workshop.packages(config)}
         index = json.loads((workshop.channel / config.platform / "repodata.json").read_text())
@@ -68,18 +74,18 @@ def test_builds_add_up_in_one_indexed_channel(workshop, linux_build):
 
 
 @pytest.mark.slow
-def test_another_python_joins_the_channel(workshop, linux_build):
-    newer = configs.find("linux-64", "3.12")
+def test_another_python_joins_the_channel(workshop, host_build):
+    newer = configs.find(HOST.platform, "3.12")
     tester = package_tests.Tester(
         workshop.installer(newer), workshop.packages(newer), workshop.folder
     )
     assert tester.test("ray-default").summary == "passed"
-    index = (workshop.channel / "linux-64" / "repodata.json").read_text()
-    assert all(workshop.package(c, "ray-core").archive.name in index for c in (LINUX, newer))
+    index = (workshop.channel / HOST.platform / "repodata.json").read_text()
+    assert all(workshop.package(c, "ray-core").archive.name in index for c in (HOST, newer))
 
 
-def test_the_printed_install_line_solves(linux_build):
-    lines = re.findall(r"^  (conda create .*)$", linux_build, re.MULTILINE)
+def test_the_printed_install_line_solves(host_build):
+    lines = re.findall(r"^  (conda create .*)$", host_build, re.MULTILINE)
     assert len(lines) == 2
     plan = json.loads(run(*shlex.split(lines[0]), "--dry-run", "--json").stdout)
     ours = [p for p in plan["actions"]["LINK"] if p["name"].startswith("ray-")]
@@ -88,7 +94,7 @@ def test_the_printed_install_line_solves(linux_build):
 
 
 @pytest.mark.parametrize("config", [LINUX, ARM, MAC], ids=str)
-def test_platform_selects_the_variant(workshop, linux_build, config):
+def test_platform_selects_the_variant(workshop, host_build, config):
     packages = {package.name: package for package in workshop.packages(config)}
     on_mac = config == MAC
     assert packages["ray-rllib-torch"].index["build"].startswith("mps_" if on_mac else "generic_")
@@ -99,7 +105,7 @@ def test_platform_selects_the_variant(workshop, linux_build, config):
     assert f"python_abi {config.python}.* *_cp{tag}" in packages["ray-core"].depends
 
 
-def test_the_core_is_lean_and_carries_its_licences(workshop, linux_build):
+def test_the_core_is_lean_and_carries_its_licences(workshop, host_build):
     core = workshop.package(LINUX, "ray-core")
     assert not [p for p in core.paths if p.endswith((".jar", ".map"))]
     assert any(p.endswith("dashboard/client/build/index.html") for p in core.paths)

@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from support import LINUX, build_locally, run, user_variables
+from support import HOST, build_locally, run, user_variables
 
 from feedstock import ROOT
 from feedstock.artifacts.packages import Package
@@ -23,10 +23,11 @@ def contents(packages):
     }
 
 
-def test_boa_builds_the_same_packages(workshop, linux_build, tmp_path):
-    build_locally("linux_64", "--builder", "boa", "--no-test", "--output-dir", tmp_path)
-    built = [Package.unpack(a, tmp_path / "unpacked") for a in tmp_path.glob("linux-64/*.conda")]
-    assert contents(built) == contents(workshop.packages(LINUX))
+def test_boa_builds_the_same_packages(workshop, host_build, tmp_path):
+    build_locally("--builder", "boa", "--no-test", "--output-dir", tmp_path)
+    archives = tmp_path.glob(f"{HOST.platform}/*.conda")
+    built = [Package.unpack(archive, tmp_path / "unpacked") for archive in archives]
+    assert contents(built) == contents(workshop.packages(HOST))
 
 
 def test_plain_conda_build_needs_no_step_before_it(tmp_path):
@@ -38,9 +39,10 @@ def test_plain_conda_build_needs_no_step_before_it(tmp_path):
         tmp_path,
         *conda_settings.CONDA_FORGE,
     ]
-    recipe = ["recipe", "-m", LINUX.file, "--no-test", "--zstd-compression-level=1"]
+    recipe = ["recipe", "-m", HOST.file, "--no-test", "--zstd-compression-level=1"]
     run(*conda_build, *recipe, cwd=ROOT, env=variables)
-    run(*conda_build, "--test", next(tmp_path.glob("linux-64/ray-core-*.conda")), env=variables)
+    (core,) = tmp_path.glob(f"{HOST.platform}/ray-core-*.conda")
+    run(*conda_build, "--test", core, env=variables)
     assert list(tmp_path.glob("empty/wheels/*/ray-*.whl"))
 
 
@@ -67,4 +69,5 @@ def test_python_3_9_without_conda_makes_the_toolchain_and_leaves_home_alone(tmp_
         assert "Installing" not in run(*command, cwd=ROOT, env=variables).stdout
     finally:
         shutil.rmtree(tmp_path / "cache")
-    assert {path.name for path in home.iterdir()} <= {".condarc", ".cache"}
+    # On a Mac, pip has its cache in Library.
+    assert {path.name for path in home.iterdir()} <= {".condarc", ".cache", "Library"}

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 import zstandard
 from bundling import add_package, bundle, install, installed, locked, programs, small_disk
-from support import ARM, ISOLATED, LINUX, assert_refused, run, snapshot, user_variables
+from support import ARM, HOST, ISOLATED, assert_refused, run, snapshot, user_variables
 
 from feedstock import ROOT
 from feedstock.bootstrap import conda_settings, toolchain
@@ -24,6 +24,8 @@ from feedstock.bootstrap.errors import FeedstockError
 from feedstock.bootstrap.process import Log, remove
 from feedstock.build import emulation
 from feedstock.bundle import fetch, lock_file, request, solve
+
+installs = pytest.mark.only_on("linux", reason="A bundle installs only there.")
 
 TASK = """
 import platform, ray
@@ -91,16 +93,17 @@ def assert_tells_nothing(installer, prefix, *secrets):
     assert not (prefix / ".condarc").exists()
 
 
-def test_the_default_bundle_installs_offline_and_passes_the_doctor(workshop, linux_build, folder):
+@installs
+def test_the_default_bundle_installs_offline_and_passes_the_doctor(workshop, host_build, folder):
     installer, prefix = folder / "rllib.sh", folder / "rllib"
-    printed = bundle("linux_64", "--channel", workshop.output_dir, "--output", installer).stdout
+    printed = bundle(HOST.platform, "--channel", workshop.output_dir, "--output", installer).stdout
     assert "built first" not in printed
     assert "4/4] Writing" in printed
     run("sha256sum", "--check", "rllib.sh.sha256", cwd=folder)
 
     install(installer, "-p", prefix, under=ISOLATED)
     assert installed(prefix) == locked(installer)
-    (ours,) = (workshop.channel / LINUX.platform).glob("ray-rllib-torch-*py311_*")
+    (ours,) = (workshop.channel / HOST.platform).glob("ray-rllib-torch-*py311_*")
     assert fetch.sha256(ours) in {package[3] for package in installed(prefix)}
     doctor = run(*ISOLATED, prefix / "bin" / "rllib-doctor", "--json", env=user_variables())
     checks = {check["name"]: check["status"] for check in json.loads(doctor.stdout)["checks"]}
@@ -108,12 +111,13 @@ def test_the_default_bundle_installs_offline_and_passes_the_doctor(workshop, lin
     assert_tells_nothing(installer, prefix, workshop.folder)
 
 
+@installs
 def test_a_robots_bundle_runs_its_policy_and_builds_no_ray(folder):
     (folder / "policy.onnx").write_bytes(negating_model())
     (folder / "robot.py").write_text(ROBOT)
     added = ["--add", folder / "policy.onnx", "--add", folder / "robot.py"]
     places = ["--channel", folder / "no channel", "--output", folder / "robot.sh"]
-    bundle("Linux-64", *added, "ONNXRuntime", *places)
+    bundle(HOST.platform.title(), *added, "ONNXRuntime", *places)
     assert not (folder / "no channel").exists()
 
     prefix = folder / "robot"
@@ -132,14 +136,16 @@ def test_a_robots_bundle_runs_its_policy_and_builds_no_ray(folder):
 
 
 @pytest.mark.slow
+@installs
 def test_the_room_that_a_bundle_asks_for_is_enough(folder):
     (disk := folder / "disk").mkdir()
-    printed = bundle("linux_64", "onnxruntime", "--output", folder / "robot.sh").stdout
+    printed = bundle(HOST.platform, "onnxruntime", "--output", folder / "robot.sh").stdout
     (megabytes,) = re.findall(r"(\d+) MB free", printed)
     install(folder / "robot.sh", disk, under=small_disk(disk, f"size={megabytes}m"))
 
 
 @pytest.mark.slow
+@pytest.mark.only_on("linux-64", reason="It runs ARM programs under qemu.")
 def test_an_arm_bundle_installs_under_qemu_and_runs_a_task(workshop, folder):
     if obstacle := emulation.obstacle():
         pytest.skip(obstacle)
@@ -180,16 +186,17 @@ def test_nothing_is_built_for_a_spec_that_no_build_would_meet(tmp_path, argument
     assert not list(tmp_path.iterdir())
 
 
+@installs
 def test_a_lock_gives_the_same_set_and_a_failure_changes_nothing(tmp_path):
     own, out = tmp_path / "my channel", tmp_path / "out"
-    archive = add_package(own, "gadget", depends=["zlib"])
+    archive = add_package(own, "gadget", "1", HOST.platform, depends=["zlib"])
     first, second = out / "first.sh", out / "second.sh"
-    bundle("linux_64", "gadget", "--channel", own, "--output", first)
-    add_package(own, "gadget", "2", depends=["zlib"])
+    bundle(HOST.platform, "gadget", "--channel", own, "--output", first)
+    add_package(own, "gadget", "2", HOST.platform, depends=["zlib"])
     lock = tmp_path / "saved on windows.lock"
     lock.write_bytes(b"\xef\xbb\xbf" + (out / "first.lock").read_bytes().replace(b"\n", b"\r\n"))
 
-    again = ["linux_64", "--lock", lock, "--channel", own, "--output", second]
+    again = [HOST.platform, "--lock", lock, "--channel", own, "--output", second]
     bundle(*again)
     assert (out / "second.lock").read_text() == (out / "first.lock").read_text()
     install(second, "-p", tmp_path / "env")
@@ -229,7 +236,7 @@ def mirror(folder):
             server.shutdown()
 
 
-def solved(tmp_path, *specs, platform="linux-64", glibc="2.28", cuda=None):
+def solved(tmp_path, *specs, platform, glibc="2.28", cuda=None):
     (work := tmp_path / "work").mkdir()
     try:
         wanted = request.Request(platform, "3.11", list(specs), glibc, cuda)
@@ -238,21 +245,22 @@ def solved(tmp_path, *specs, platform="linux-64", glibc="2.28", cuda=None):
         remove(work)
 
 
+@installs
 def test_a_mirrors_address_and_password_stay_on_the_workstation(tmp_path):
     toolchain.environment("constructor", toolchain.CONSTRUCTOR)
-    micromamba = solved(tmp_path, "zlib").micromamba
+    micromamba = solved(tmp_path, "zlib", platform=HOST.platform).micromamba
     (archive,) = fetch.fetch([micromamba], tmp_path, Log(tmp_path / "log")).values()
     served, own = tmp_path / "mirror" / "conda-forge", tmp_path / "own"
-    (served / "linux-64").mkdir(parents=True)
-    shutil.copy(archive, served / "linux-64")
-    widget = add_package(served, "widget")
+    (served / HOST.platform).mkdir(parents=True)
+    shutil.copy(archive, served / HOST.platform)
+    widget = add_package(served, "widget", subdir=HOST.platform)
     add_package(own, "gadget", subdir="noarch", noarch="generic", depends=["widget"])
     # A cache of its own, so that this mirror's index and the real one never mix.
     (cache := tmp_path / "cache").mkdir()
     (cache / "envs").symlink_to(conda_settings.cache() / "envs")
     cached = cache / "pkgs" / "bundle" / fetch.sha256(widget)
     installer, prefix = tmp_path / "out" / "tiny.sh", tmp_path / "env"
-    command = ["linux_64", "gadget", "--channel", own, "--output", installer]
+    command = [HOST.platform, "gadget", "--channel", own, "--output", installer]
 
     with mirror(served.parent) as condarc:
         variables = {"CONDARC": condarc, "RAY_FEEDSTOCK_CACHE": str(cache)}

@@ -1,6 +1,7 @@
 """What a bundle's installer refuses and leaves behind, on bundles of one tiny package."""
 
 import os
+import platform
 import shutil
 import signal
 import subprocess
@@ -8,10 +9,15 @@ import time
 
 import pytest
 from bundling import add_package, bundle, install, installed, locked, programs, small_disk
-from support import assert_refused, refusing_server, run, snapshot, user_variables
+from support import HOST, assert_refused, refusing_server, run, snapshot, user_variables
 
-# One worker makes the bundles.
-pytestmark = pytest.mark.xdist_group("bundle-installer")
+from recipe.repackage.platforms import PLATFORMS
+
+pytestmark = [
+    pytest.mark.only_on("linux", reason="A bundle installs only there."),
+    # One worker makes the bundles.
+    pytest.mark.xdist_group("bundle-installer"),
+]
 
 ODD_NAME = "-a $(touch hacked) `b` {{ c }} 'd' \"e\" # [linux] é\n.txt"
 # A package's script that lets a test stop an installation half way.
@@ -27,7 +33,7 @@ exit 0
 def tiny(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")
     files = {"share/gadget": "1", "bin/.gadget-post-link.sh": POST_LINK}
-    add_package(folder / "channel", "gadget", files=files)
+    add_package(folder / "channel", "gadget", subdir=HOST.platform, files=files)
     (folder / ODD_NAME).write_text("odd")
     (folder / "app" / "empty").mkdir(parents=True)
     (folder / "app" / "start").write_text("#!/bin/sh\necho started\n")
@@ -35,7 +41,7 @@ def tiny(tmp_path_factory):
     (folder / "app" / "linked").symlink_to(folder / ODD_NAME)
     added = ["--add", folder / ODD_NAME, "--add", folder / "app"]
     places = ["--channel", folder / "channel", "--output", folder / "my robot.sh"]
-    bundle("linux_64", "gadget", *added, *places)
+    bundle(HOST.platform, "gadget", *added, *places)
     return folder / "my robot.sh"
 
 
@@ -134,7 +140,7 @@ def test_it_needs_no_root(tiny, disk):
 
 
 def test_help_says_what_it_needs(tiny):
-    assert "Linux on x86_64, glibc 2.17 or newer" in install(tiny, "--help").stdout
+    assert f"Linux on {platform.machine()}, glibc 2.17 or newer" in install(tiny, "--help").stdout
 
 
 def flipped(content, at):
@@ -166,18 +172,20 @@ def test_a_file_copied_as_text_is_refused(tiny, tmp_path, disk):
 
 
 def test_another_architecture_is_refused(tmp_path, disk):
-    add_package(tmp_path / "channel", "gadget", subdir="linux-aarch64")
-    arm = tmp_path / "arm.sh"
-    bundle("linux_aarch64", "gadget", "--channel", tmp_path / "channel", "--output", arm)
+    (other,) = {"linux-64", "linux-aarch64"} - {HOST.platform}
+    add_package(tmp_path / "channel", "gadget", subdir=other)
+    foreign = tmp_path / "foreign.sh"
+    bundle(other, "gadget", "--channel", tmp_path / "channel", "--output", foreign)
+    phrases = f"for Linux on {PLATFORMS[other].machine}", f"is Linux on {platform.machine()}"
     for batch in ([], ["-b"]):
-        result = install(arm, *batch, "-p", disk / "env", check=False)
-        assert_nothing_installed(result, disk, "for Linux on aarch64", "is Linux on x86_64")
+        result = install(foreign, *batch, "-p", disk / "env", check=False)
+        assert_nothing_installed(result, disk, *phrases)
 
 
 def test_an_old_glibc_is_refused(tmp_path, disk):
-    add_package(tmp_path / "channel", "gadget", depends=["__glibc >=2.100"])
+    add_package(tmp_path / "channel", "gadget", subdir=HOST.platform, depends=["__glibc >=2.100"])
     places = ["--channel", tmp_path / "channel", "--output", tmp_path / "future.sh"]
-    bundle("linux_64", "gadget", "--glibc", "2.100", *places)
+    bundle(HOST.platform, "gadget", "--glibc", "2.100", *places)
     result = install(tmp_path / "future.sh", disk / "env", check=False, CONDA_OVERRIDE_GLIBC="3.0")
     here = os.confstr("CS_GNU_LIBC_VERSION").split()[1]
     assert_nothing_installed(result, disk, "needs glibc 2.100 or newer", f"--glibc {here}")

@@ -6,7 +6,7 @@ import re
 import shutil
 
 import pytest
-from support import ISOLATED, LINUX, pinned_wheel, run, user_variables
+from support import HOST, ISOLATED, pinned_wheel, run, user_variables
 
 from feedstock.bootstrap import conda_settings
 
@@ -20,12 +20,12 @@ def failures(prefix):
 
 
 @pytest.mark.slow
-def test_the_repair_after_pips_ray_runs_as_printed_with_only_micromamba(workshop, linux_build):
+def test_the_repair_after_pips_ray_runs_as_printed_with_only_micromamba(workshop, host_build):
     prefix = workshop.environment("pip-over-ours", "ray-rllib", "pip", "micromamba")
     pip = [prefix / "bin" / "python", "-m", "pip"]
     variables = {**conda_settings.mamba_variables(), "PATH": os.defpath, "MAMBA_ALWAYS_YES": "true"}
     try:
-        run(*pip, "install", "--force-reinstall", "--no-deps", "--no-compile", pinned_wheel(LINUX))
+        run(*pip, "install", "--force-reinstall", "--no-deps", "--no-compile", pinned_wheel(HOST))
         over_ours = failures(prefix)
         assert over_ours.keys() == {"ray_package", "flavour"}
         uninstall, reinstall = re.findall("`(.+?)`", over_ours["ray_package"])

@@ -40,6 +40,7 @@ eventually(lambda: template not in processes(), seconds=15)
 
 
 @pytest.mark.slow
+@pytest.mark.only_on("linux-64", reason="It runs ARM programs under qemu.")
 def test_workers_are_forked_on_aarch64(workshop):
     if obstacle := emulation.obstacle():
         pytest.skip(obstacle)

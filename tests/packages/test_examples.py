@@ -1,9 +1,9 @@
 """The examples that no scenario runs."""
 
 import pytest
-from support import ISOLATED, run, user_variables
+from support import HOST, ISOLATED, MAC, run, user_variables
 
-from feedstock import ROOT
+from feedstock import RECIPE, ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -18,8 +18,13 @@ def test_aggregator_actors(torch_env):
 
 
 def test_apple_gpu_torch(torch_env, workshop):
-    assert "trained on mps" in example(torch_env, "apple_gpu_torch.py", workshop.on_a_mac())
+    variables = workshop.on_a_mac()
+    trial = [torch_env / "bin/python", RECIPE / "tests/gpu_trials.py", "mps"]
+    if HOST == MAC and (complaint := run(*trial, env=variables, check=False)).returncode:
+        pytest.skip(f"The GPU does not work here: {complaint.stdout}")
+    assert "trained on mps" in example(torch_env, "apple_gpu_torch.py", variables)
 
 
+@pytest.mark.only_on("linux", reason="A Mac's GPU cannot be hidden.")
 def test_apple_gpu_tf_without_a_gpu(tf_env):
     assert "device:CPU:0" in example(tf_env, "apple_gpu_tf.py", user_variables())

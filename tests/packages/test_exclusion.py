@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from support import run
+from support import HOST, LINUX, MAC, run
 
 from feedstock.bootstrap import conda_settings, toolchain
 
@@ -29,13 +29,14 @@ def for_each_intruder(in_ci):
 
 
 @pytest.fixture(params=["conda", "micromamba"])
-def solve(request, workshop, linux_build):
+def solve(request, workshop, host_build):
     """Returns the names that an environment would hold, or None if that is refused."""
     variables = (
         conda_settings.variables() if request.param == "conda" else conda_settings.mamba_variables()
     )
-    # TensorFlow asks for this level, and a partial mirror lacks it for some CPUs' names.
-    variables["CONDA_OVERRIDE_ARCHSPEC"] = "x86_64_v3"
+    if HOST == LINUX:
+        # TensorFlow asks for this level, and a partial mirror lacks it for some CPUs' names.
+        variables["CONDA_OVERRIDE_ARCHSPEC"] = "x86_64_v3"
 
     def solve(verb, prefix, *specs):
         command = [toolchain.tool(request.param), verb, "--dry-run", "--json", "--prefix", prefix]
@@ -57,6 +58,8 @@ def solve(request, workshop, linux_build):
 @pytest.mark.parametrize("flavour", ["torch", "tf"])
 def test_what_is_refused_below_solves_beside_its_own_flavour(solve, tmp_path, flavour):
     friends = {name for other, name in INTRUDERS if other != flavour}
+    if HOST == MAC:  # Our own TensorFlow holds that library.
+        friends.discard("libtensorflow_framework")
     assert friends <= solve("create", tmp_path / "env", *friends)
 
 

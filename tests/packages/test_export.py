@@ -13,6 +13,8 @@ from feedstock.bootstrap import toolchain
 from feedstock.bootstrap.process import remove
 from feedstock.build import emulation
 
+pytestmark = pytest.mark.only_on("linux-64", reason="It runs ARM programs under qemu.")
+
 # Leaves the file, each step's observation, and the actions that RLlib sent for them.
 TRAIN = """
 import json, pathlib

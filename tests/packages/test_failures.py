@@ -7,8 +7,8 @@ import sys
 
 import pytest
 from support import (
+    HOST,
     ISOLATED,
-    LINUX,
     assert_refused,
     build_locally,
     copy_of_the_project,
@@ -23,12 +23,12 @@ from feedstock.bootstrap import conda_settings
 
 
 @pytest.fixture
-def channel(workshop, linux_build, tmp_path):
+def channel(workshop, host_build, tmp_path):
     channel = tmp_path / "channel"
-    shutil.copytree(workshop.channel / "linux-64", channel / "linux-64")
-    before = snapshot(channel / "linux-64")
+    shutil.copytree(workshop.channel / HOST.platform, channel / HOST.platform)
+    before = snapshot(channel / HOST.platform)
     yield channel
-    assert snapshot(channel / "linux-64") == before
+    assert snapshot(channel / HOST.platform) == before
 
 
 @pytest.fixture
@@ -42,13 +42,14 @@ def edit(file, old, new):
 
 
 def test_a_hash_mismatch(project, channel):
-    digest = recipe_files.pinned_wheels(LINUX)[0].pin()
+    digest = recipe_files.pinned_wheels(HOST)[0].pin()
     edit(project / "recipe/wheels.json", digest, digest[::-1])
-    result = build_locally("linux_64", "--output-dir", channel, root=project, check=False)
+    result = build_locally("--output-dir", channel, root=project, check=False)
     assert_refused(result, "does not match its sha256")
 
 
 @pytest.mark.parametrize("has_toolchain", [False, True])
+@pytest.mark.only_on("linux", reason="A namespace takes the network away.")
 def test_no_network(channel, tmp_path, has_toolchain):
     cache = tmp_path / "cache"
     cache.mkdir()

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 from support import (
+    HOST,
     ISOLATED,
-    LINUX,
     build_locally,
     copy_of_the_project,
     run,
@@ -102,7 +102,7 @@ def test_bump_build_and_train(project, workshop, tmp_path):
 
     channel, prefix = tmp_path / "channel", tmp_path / "env"
     assert "warning" not in build_locally("--no-test", "--output-dir", channel, root=project).stdout
-    Installer(LINUX, channel, workshop.log).create(prefix, ["ray-rllib-torch", "pytest"])
+    Installer(HOST, channel, workshop.log).create(prefix, ["ray-rllib-torch", "pytest"])
     built = run(prefix / "bin/python", "-c", "import ray; print(ray.__version__, ray.__commit__)")
     assert built.stdout.split() == [version, recipe_files.variable("commit", recipe)]
     train = [prefix / "bin/python", "-m", "pytest", recipe / "tests/test_flavour.py"]

@@ -30,7 +30,8 @@ with (
 
 
 @pytest.mark.slow
-def test_a_task_runs_on_each_node(workshop, linux_build):
+@pytest.mark.only_on("linux-64", reason="It runs ARM programs under qemu.")
+def test_a_task_runs_on_each_node(workshop, host_build):
     if obstacle := emulation.obstacle():
         pytest.skip(obstacle)
     head, robot = workshop.folder / "head", workshop.folder / "robot"

@@ -4,7 +4,10 @@ import pytest
 from inner_pytest import relay, run_pytest
 from support import compile_mps_standin, with_mps_standin
 
-pytestmark = pytest.mark.slow
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.only_on("linux", reason="It uses stand-ins for two GPUs."),
+]
 
 FILES = """
     speed/test_shortcuts.py speed/test_replay.py speed/test_forking_with_cuda.py

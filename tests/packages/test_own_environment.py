@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support import ISOLATED, LINUX, run, user_variables
+from support import HOST, ISOLATED, run, user_variables
 
 from feedstock import ROOT
 from feedstock.bootstrap.process import remove
@@ -23,9 +23,9 @@ for _ in range(60):
 
 
 @pytest.mark.slow
-def test_the_page(workshop, linux_build, tmp_path, request):
+def test_the_page(workshop, host_build, tmp_path, request):
     request.addfinalizer(lambda: remove(tmp_path))
-    workshop.installer(LINUX).create(tmp_path / "rllib", ["python=3.11", "ray-rllib-torch", "pip"])
+    workshop.installer(HOST).create(tmp_path / "rllib", ["python=3.11", "ray-rllib-torch", "pip"])
     for name, code in re.findall(r"(?s)```python\n# (\S+)\n(.*?)```", PAGE):
         (tmp_path / name).write_text(code)
     (tmp_path / "ask.py").write_text(ASK_TENSORBOARD)

@@ -15,7 +15,10 @@ from feedstock.series.patch_files import HEADER, message_of
 from recipe.repackage import lazy_imports, patching
 from recipe.repackage.staging import add_sources
 
-pytestmark = pytest.mark.slow
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.only_on("linux", reason="Several patches' tests run only there."),
+]
 
 SERIES = patching.series("ray")
 HEADERS = {patch: HEADER.fullmatch(message_of(patch)) for patch in SERIES}

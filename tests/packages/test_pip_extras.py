@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from support import ISOLATED, LINUX, pinned_wheel, run, user_variables
+from support import HOST, ISOLATED, pinned_wheel, run, user_variables
 
 from feedstock import RECIPE
 from feedstock.audit import contents
@@ -20,9 +20,9 @@ EXTRAS = {
 }
 
 
-def test_ray_core_holds_every_command_and_file_of_the_wheel_but_the_jar(workshop, linux_build):
-    core = workshop.package(LINUX, "ray-core")
-    (lost,) = contents.lost_files([core], "ray", pinned_wheel(LINUX))
+def test_ray_core_holds_every_command_and_file_of_the_wheel_but_the_jar(workshop, host_build):
+    core = workshop.package(HOST, "ray-core")
+    (lost,) = contents.lost_files([core], "ray", pinned_wheel(HOST))
     assert lost.startswith("ray/jars/ray_dist.jar ")
     (listing,) = core.root.glob("lib/*/site-packages/ray-*.dist-info/entry_points.txt")
     commands = {
@@ -32,7 +32,7 @@ def test_ray_core_holds_every_command_and_file_of_the_wheel_but_the_jar(workshop
 
 
 @pytest.mark.slow
-def test_each_extra_works_after_pip_has_added_it(workshop, linux_build, tmp_path):
+def test_each_extra_works_after_pip_has_added_it(workshop, host_build, tmp_path):
     prefix = workshop.environment("pip-extras", "ray-core", "pip", "pytest")
     python, variables = prefix / "bin" / "python", user_variables()
     try:

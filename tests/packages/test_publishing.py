@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def url(workshop, linux_build):
+def url(workshop, host_build):
     handler = partial(SimpleHTTPRequestHandler, directory=workshop.channel)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 from support import (
+    HOST,
     ISOLATED,
     SITE_PACKAGES,
     copy_of_the_project,
@@ -45,9 +46,13 @@ class User:
         programs = folder / "bin"
         programs.mkdir()
         (programs / "python3").symlink_to(sys.executable)
-        for program in Path("/usr/bin").iterdir():
-            if not re.match("python|.*conda$|.*mamba$", program.name):
-                (programs / program.name).symlink_to(program)
+        # A Mac keeps its shell in the second, and what tells of its GPU in the third.
+        system = {
+            p.name: p for top in ("/usr/bin", "/bin", "/usr/sbin") for p in Path(top).iterdir()
+        }
+        for name, program in system.items():
+            if not re.match("python|.*conda$|.*mamba$", name):
+                (programs / name).symlink_to(program)
         variables = user_variables(HOME=str(self.home), PATH=str(programs))
         variables.pop("RAY_FEEDSTOCK_CACHE")
         self.variables = {**variables, "PIP_REQUIRE_VIRTUALENV": "1"}
@@ -88,8 +93,8 @@ def test_one_command_builds_tests_and_installs(user, installed, defaults_channel
     assert installed.index("--no-test skips them") < installed.index("Running conda-build")
     assert defaults_channel[1] == []
     written = {p.name for p in user.home.iterdir()} - {".condarc", ".config", ".pip"}
-    # conda-build leaves an empty list of environments.
-    assert written == {".cache", ".conda"}
+    # conda-build leaves an empty list of environments. On a Mac, pip has its cache in Library.
+    assert written - {"Library"} == {".cache", ".conda"}
     assert (user.home / ".conda/environments.txt").read_text() == ""
     assert not list(user.home.glob(".cache/ray-feedstock/envs/*/bin/mypy"))
     (log,) = user.clone.glob("build_artifacts/logs/*.log")
@@ -103,9 +108,11 @@ def test_the_example_trains(user, installed):
     assert 15 < first < second
 
 
+@pytest.mark.only_on("linux", reason="A bundle installs only there.")
 def test_from_training_to_a_robot(user, installed):
     page = (ROOT / "docs/robot.md").read_text()
-    blocks = re.findall(r"```sh\n(.*?)```", page.replace("linux_aarch64", "linux_64"), re.DOTALL)
+    for_this_machine = page.replace("linux_aarch64", HOST.platform.replace("-", "_"))
+    blocks = re.findall(r"```sh\n(.*?)```", for_this_machine, re.DOTALL)
     install, *others = "".join(blocks).splitlines()
     assert f"\n{install}\n" in README
     # Behind a proxy with a certificate of its own, a user has told micromamba of it.
@@ -144,6 +151,7 @@ def test_the_environment_needs_no_clone_and_no_cache(user, installed):
 
 
 @pytest.mark.slow
+@pytest.mark.only_on("linux-64", reason="It runs ARM programs under qemu.")
 def test_the_arm_packages_build_and_train_under_qemu(user):
     printed = user.types("python3 build-locally.py linux_aarch64")
     print(printed)
@@ -167,6 +175,7 @@ def test_running_it_again_updates(user, installed):
 
 
 @pytest.mark.slow
+@pytest.mark.only_on("linux", reason="A namespace takes the network away.")
 def test_a_read_only_checkout_rebuilds_with_no_network(user, installed, tmp_path):
     for index in user.home.glob(".cache/ray-feedstock/pkgs/conda/cache/*.info.json"):
         index.write_text(json.dumps({**json.loads(index.read_text()), "refresh_ns": 0}))
@@ -180,5 +189,5 @@ def test_a_read_only_checkout_rebuilds_with_no_network(user, installed, tmp_path
     finally:
         run("chmod", "-R", "u+w", clone)
     assert "trying what is cached" in printed
-    assert len(os.listdir(tmp_path / "channel/linux-64")) > 13
+    assert len(os.listdir(tmp_path / "channel" / HOST.platform)) > 13
     assert not (user.home / ".cache/ray-feedstock/work").exists()

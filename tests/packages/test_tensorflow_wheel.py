@@ -15,6 +15,7 @@ from recipe.repackage.wheels import Wheel
 
 
 @pytest.mark.slow
+@pytest.mark.only_on("linux-64", reason="A Mac tests its real package.")
 def test_solves_imports_quietly_and_trains(workshop, tf_env, tmp_path):
     needs = [s for s in workshop.package(MAC, "tensorflow").depends if name_of(s) != "__osx"]
     prefix, installer = workshop.folder / "google", workshop.installer(LINUX)

@@ -1,7 +1,7 @@
 """A channel, an environment and a checkpoint of commit 0403953 take today's packages."""
 
 import pytest
-from support import HELPERS, ISOLATED, SITE_PACKAGES, build_locally, run, user_variables
+from support import HELPERS, HOST, ISOLATED, SITE_PACKAGES, build_locally, run, user_variables
 
 from feedstock import RECIPE, ROOT
 from feedstock.bootstrap import conda_settings, toolchain
@@ -15,7 +15,7 @@ def test_conda_update_all_brings_the_new_code(workshop, tmp_path):
     run("git", "clone", "--quiet", "--no-checkout", ROOT, release)
     run("git", "-C", release, "checkout", "--quiet", FIRST_RELEASE)
     build_locally("--no-test", "--output-dir", channel, root=release)
-    old_files = {file: file.read_bytes() for file in channel.glob("linux-64/*.conda")}
+    old_files = {file: file.read_bytes() for file in channel.glob(f"{HOST.platform}/*.conda")}
 
     def conda(verb, *arguments):
         command = [toolchain.tool("conda"), verb, "--yes", "--prefix", prefix]
@@ -40,5 +40,5 @@ def test_conda_update_all_brings_the_new_code(workshop, tmp_path):
     # It has moved to another package.
     assert "Usage" in run(prefix / "bin/tune", "--help").stdout
     assert not list(prefix.glob("conda-meta/ray-*py311_0.json"))
-    index = (channel / "linux-64/repodata.json").read_text()
+    index = (channel / HOST.platform / "repodata.json").read_text()
     assert all(f.read_bytes() == old and f.name in index for f, old in old_files.items())

@@ -7,7 +7,10 @@ from support import ARM
 
 from feedstock.bootstrap.process import remove
 
-pytestmark = pytest.mark.slow
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.only_on("linux-64", reason="It runs ARM programs under qemu."),
+]
 
 TASK_AND_ACTOR = """
 import os, platform, ray

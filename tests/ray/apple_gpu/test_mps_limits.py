@@ -13,7 +13,10 @@ from scenarios.processes import run_python
 from test_mps import FLOAT64, Noise, old_stack_on_gpu, on_gpu, ppo, train_until_weights_move
 from training import built, raises
 
-pytestmark = pytest.mark.environments("mps")
+pytestmark = [
+    pytest.mark.environments("mps"),
+    pytest.mark.only_on("linux", reason="The stand-in for MPS runs there."),
+]
 
 TWO_THREADS = """
 import threading, torch

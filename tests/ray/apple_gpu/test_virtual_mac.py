@@ -9,7 +9,10 @@ import pytest
 import training
 from doctoring import doctor, failed
 
-pytestmark = pytest.mark.environments("mps")
+pytestmark = [
+    pytest.mark.environments("mps"),
+    pytest.mark.only_on("linux", reason="The stand-in for MPS runs there."),
+]
 
 PACKAGE_TESTS = Path(training.__file__).parent
 GITHUBS_MAC = {"MPS_STANDIN_UNLISTED": "1", "MPS_STANDIN_FAULT": "allocation"}

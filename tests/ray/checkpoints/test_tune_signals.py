@@ -13,7 +13,7 @@ from small_runs import ON_A_BUSY_MACHINE, eventually
 pytestmark = pytest.mark.environments("torch", "tf")
 
 DEFAULT_STACK = "default"
-only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the cluster shares the group")
+only_on_linux = pytest.mark.only_on("linux", reason="Elsewhere the cluster shares the group.")
 
 
 def run(folder, stack, *stages):

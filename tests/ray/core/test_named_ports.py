@@ -7,7 +7,10 @@ import subprocess
 import pytest
 from cluster import RAY, free_port, node, use_a_token
 
-pytestmark = pytest.mark.environments("dashboard")
+pytestmark = [
+    pytest.mark.environments("dashboard"),
+    pytest.mark.only_on("linux", reason="A fixed port takes a network namespace."),
+]
 
 # Ray's default, which is easily taken for no choice at all.
 PORT = 52365

@@ -11,18 +11,19 @@ from ray._distro import make_room
 from ray.rllib.algorithms.bc import BCConfig
 from scenarios.processes import run_python
 from small_runs import small_ppo
-from training import built, raises, start_ray
+from training import built, raises
 
 pytestmark = [pytest.mark.environments("torch"), pytest.mark.usefixtures("patient_ray")]
 
 
 @pytest.fixture
 def one_cpu():
-    start_ray(cpus=1)
+    ray.init(num_cpus=1, num_gpus=0, include_dashboard=False, object_store_memory=500 << 20)
     yield
     ray.shutdown()
 
 
+@pytest.mark.only_on("linux", reason="It sets the CPUs that a process may use.")
 def test_the_readme_example_trains_on_one_core():
     printed = run_python("""
         import os, signal
@@ -39,6 +40,7 @@ def test_the_readme_example_trains_on_one_core():
 
 
 @pytest.mark.parametrize("variable", ["OMP_PROC_BIND=close", "OMP_PLACES=threads"])
+@pytest.mark.only_on("linux", reason="It sets the CPUs that a process may use.")
 def test_cpus_count_although_openmp_pinned_the_process(variable):
     if (given := len(os.sched_getaffinity(0))) == 1:
         pytest.skip("This machine has one CPU, so there is none to take away")
@@ -73,6 +75,7 @@ def test_ray_datas_pool_is_counted_however_it_is_given(arguments, cpus, monkeypa
     assert wanted == [{"CPU": cpus}]
 
 
+@pytest.mark.only_on("linux", reason="A Mac gets other advice.")
 def test_a_missing_gpu_is_named(one_cpu):
     config = small_ppo(1).env_runners(num_gpus_per_env_runner=1)
     with raises("reserve 1 GPU, and Ray has 0. Ask for fewer"), built(config):

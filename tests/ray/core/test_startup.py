@@ -85,6 +85,7 @@ def test_no_idle_api_server():
             run_python(COUNT_API_SERVERS, f"127.0.0.1:{port}", str(head.pid), str(servers))
 
 
+@pytest.mark.only_on("linux", reason="It sets the CPUs that a process may use.")
 def test_counts_the_cpus_that_it_may_use():
     if os.cpu_count() == 1:
         pytest.skip("This machine has one CPU, so there is none to take away")

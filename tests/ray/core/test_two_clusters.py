@@ -11,7 +11,10 @@ import pytest
 from cluster import RAY, free_port, node, use_a_token
 from starting import in_agents
 
-pytestmark = pytest.mark.environments("dashboard")
+pytestmark = [
+    pytest.mark.environments("dashboard"),
+    pytest.mark.only_on("linux", reason="A fixed port takes a network namespace."),
+]
 
 JOB = """
 import ray

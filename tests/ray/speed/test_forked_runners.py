@@ -19,7 +19,7 @@ from training import built
 pytestmark = [
     pytest.mark.environments("torch", "tf"),
     pytest.mark.own_process,
-    pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks by default."),
+    pytest.mark.only_on("linux", reason="Only there are workers forked by default."),
 ]
 
 

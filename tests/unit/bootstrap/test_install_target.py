@@ -2,6 +2,8 @@
 
 import os
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from support import assert_refused, build_locally, copy_of_the_project, run, snapshot
@@ -11,6 +13,13 @@ from feedstock.bootstrap import configs, install_target
 
 HERE = configs.find(configs.host_platform(), "3.12")
 FOREIGN = next(c.platform for c in configs.all_configs() if c.platform != HERE.platform)
+
+
+@pytest.fixture
+def tmp_path():
+    """Under a Mac's TMPDIR, pytest's own would be too long for an environment."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder).resolve()
 
 
 @pytest.fixture
