@@ -5,20 +5,20 @@ import pytest
 import tree
 from scenarios import old_stack_driver
 from scenarios.case_table import Case
-from training import built
 
 pytestmark = pytest.mark.environments("tf")
 
 
-def test_the_switch_changes_no_advantage_and_no_weight(monkeypatch):
+def test_the_switch_changes_no_advantage_and_no_weight(monkeypatch, request):
     def train(switch):
         monkeypatch.setenv("RLLIB_SHORTCUTS", switch)
         config = old_stack_driver.config(Case("PPO", "tf2")).framework(eager_tracing=False)
-        with built(config.debugging(seed=0)) as algorithm:
-            sample = algorithm.env_runner.sample().as_multi_agent()
-            advantages = sample["default_policy"]["advantages"].copy()
-            algorithm.train()
-            return advantages, tree.flatten(algorithm.get_policy().get_weights())
+        algorithm = config.debugging(seed=0).build_algo()
+        request.addfinalizer(algorithm.stop)
+        sample = algorithm.env_runner.sample().as_multi_agent()
+        advantages = sample["default_policy"]["advantages"].copy()
+        algorithm.train()
+        return advantages, tree.flatten(algorithm.get_policy().get_weights())
 
     (quick, quick_weights), (general, general_weights) = train("1"), train("0")
     assert np.any(general)
