@@ -189,7 +189,7 @@ def _size_at_release_compression(archive: Path) -> int:
 
 def download(c: Contenders) -> dict[str, Run]:
     # It takes minutes on one core, while the environments are made on another.
-    archive = next(c.channel.glob("linux-64/ray-core-*"))
+    archive = next(c.channel.glob(f"{CONFIG.platform}/ray-core-*"))
     ours = ThreadPoolExecutor().submit(_size_at_release_compression, archive)
     wheel = recipe_files.pinned_wheels(CONFIG)[0]
     record = next(c.conda_forge.glob("conda-meta/ray-core-*.json"))

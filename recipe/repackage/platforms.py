@@ -34,6 +34,8 @@ class Platform:
 
     @property
     def uv_target(self) -> str:
+        if self.system == "osx":
+            return "aarch64-apple-darwin"
         return f"{self.machine}-manylinux_{GLIBC.replace('.', '_')}"
 
     @property

@@ -61,6 +61,8 @@ def signals(algorithm):
 
 
 def devices():
+    if sys.platform == "darwin":  # Its GPU cannot be hidden.
+        return
     note("missing-gpu/old-stack", outcome(old_ppo().resources(num_gpus=1).build_algo))
     if FLAVOUR == "tf":
         return
