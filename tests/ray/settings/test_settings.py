@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ray.rllib._distro.settings import ignored_settings
+from ray.rllib._distro.settings import defaults, ignored_settings
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.util.debug import reset_log_once
 from scenarios.default_configs import OLD_STACK, algorithm_table, config_for
 from scenarios.known_answers import Cell
 from scenarios.known_answers import config_for as small
+from scenarios.tiny_configs import running
 from training import built
 
 pytestmark = pytest.mark.environments("torch")
@@ -27,7 +28,10 @@ def test_every_setting_is_classified():
     ignored = {setting for table in TABLES for some in table.values() for setting in some}
     lines = READ.read_text().splitlines()
     read = {word for line in lines if not line.startswith("#") for word in line.split()}
-    assert not settings - ignored - read, f"Add these to {READ.name} or to ignored_settings.py"
+    added = {row.setting for row in defaults.ADDED}
+    unknown = settings - ignored - read - added
+    assert not unknown, f"Add these to {READ.name} or to ignored_settings.py"
+    assert not ignored_settings.HARMLESS - ignored
     assert not (ignored | read) - settings, "Ray no longer has these"
 
 
@@ -44,14 +48,16 @@ def warnings_of(config, caplog):
     return [r.getMessage() for r in set(caplog.records) if "has no effect" in r.getMessage()]
 
 
-def test_an_ignored_setting_gets_one_warning_and_a_default_none(caplog):
+def test_a_harmless_setting_gets_one_warning_and_a_default_none(caplog):
     for name in algorithm_table("ray-rllib-torch"):
         config = config_for(name).evaluation(evaluation_interval=1)
         config.offline_data(dataset_num_iters_per_learner=1)
-        config.training(**({"lr": None} if name == "CQL" else {}))
         assert warnings_of(config, caplog) == [], name
-    (warning,) = warnings_of(config_for("PPO").environment(clip_rewards=True), caplog)
-    assert "`clip_rewards`" in warning and "ClipReward" in warning
+    (warning,) = warnings_of(config_for("PPO").env_runners(remote_worker_envs=True), caplog)
+    assert "`remote_worker_envs`" in warning and "gym_env_vectorize_mode" in warning
+    older = config_for("PPO").environment(clip_rewards=True)
+    (warning,) = warnings_of(older.update_from_dict({"apply_all_settings": False}), caplog)
+    assert "`clip_rewards`" in warning and "older checkpoint" in warning
     old = config_for("PPO").api_stack(**OLD_STACK).env_runners(episode_lookback_horizon=3)
     (warning,) = warnings_of(old, caplog)
     assert "`episode_lookback_horizon` has no effect on the old API stack" in warning
@@ -97,7 +103,7 @@ def test_the_replay_buffer_comes_back(cell, tmp_path):
     ],
 )
 def test_sacs_critic_has_the_chosen_layers(choose):
-    with built(choose(small(Cell("new", "SAC", "choice")))) as algorithm:
+    with running(choose(small(Cell("new", "SAC", "choice")))) as algorithm:
         module = algorithm.learner_group._learner.module["default_policy"]
         layers = [*module.qf_encoder.parameters(), *module.qf.parameters()]
         assert [w.shape for w in layers if w.ndim == 2] == [(7, 5 + 1), (9, 7), (1, 9)]

@@ -1,11 +1,9 @@
 """The ways to save and restore that the table of test_promise.py does not take."""
 
 import contextlib
-from unittest import mock
 
 import numpy as np
 import pytest
-from ray.rllib._distro.tf import defaults as tf_defaults
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.examples._old_api_stack.policy.random_policy import RandomPolicy
 from ray.rllib.policy.policy import Policy
@@ -149,7 +147,8 @@ def test_msgpack_checkpoints_of_other_algorithms(case, tmp_path):
 
 def test_a_checkpoint_opens_although_its_settings_are_now_refused(tmp_path):
     config = old_stack_driver.config(Case("BC", "tf2", filter=True)).framework(eager_tracing=False)
-    with mock.patch.object(tf_defaults, "validate_algorithm"), built(config) as original:
+    config.update_from_dict({"input_units": "stock"})
+    with built(config.copy().update_from_dict({"apply_all_settings": False})) as original:
         original.train()
         original.save(str(tmp_path))
         expected = scores(original.get_policy())

@@ -182,12 +182,8 @@ def test_nothing_is_ignored_in_silence():
     for config, advice in (
         (PPOConfig().api_stack(**new_stack), "new API stack.*ray-rllib-torch"),
         (PPOConfig().framework("torch"), "Install ray-rllib-torch"),
-        (PPOConfig().rl_module(model_config={"use_lstm": True}), r"training\(model="),
         (PPOConfig().learners(num_gpus_per_learner=1), r"resources\(num_gpus="),
         (PPOConfig().learners(num_learners=2), r"resources\(num_gpus="),
-        (PPOConfig().training(train_batch_size_per_learner=512), "train_batch_size="),
-        (SACConfig().training(actor_lr=0.1), "optimization_config"),
-        (DQNConfig().training(epsilon=0.5), "exploration_config"),
         (CQLConfig().training(lagrangian=True), "lagrangian.*ray-rllib-torch"),
         (
             APPOConfig().learners(num_aggregator_actors_per_learner=1),

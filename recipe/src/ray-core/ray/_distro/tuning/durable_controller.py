@@ -143,6 +143,8 @@ class DurableController(TuneController):
 
     def _requeue_restored_trials(self, restored: list[Trial], resume_config: Any) -> None:
         before = {it: (it.status, it.last_result) for it in restored if it.relative_logdir}
+        for trial in filter(self._is_rllib, before):
+            trials.keep_ignoring_settings(trial)
         super()._requeue_restored_trials(restored, resume_config)
         try:
             for trial in filter(before.__contains__, self._trials):

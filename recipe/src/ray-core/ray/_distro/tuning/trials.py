@@ -53,6 +53,21 @@ def drop_resume_point(trial: Any) -> None:
         _set_latest(trial, next(iter(_newest_first(trial)), None))
 
 
+def keep_ignoring_settings(trial: Any) -> None:
+    """An RLlib trial of stock Ray or an earlier release may hold a setting that is now refused.
+
+    A whole config tells its age itself. For a dict of a few settings, a checkpoint has to.
+    """
+    name = "apply_all_settings"
+    if name in trial.config or "placement_strategy" in trial.config:
+        return
+    for pattern in ("*/class_and_ctor_args.pkl", "*/policies/*/policy_state.pkl"):
+        stored = next(Path(trial.path).glob(pattern), None)
+        if stored and name.encode() not in stored.read_bytes():
+            trial.config[name] = False
+            trial.invalidate_json_state()
+
+
 def catch_up(trial: Any, state: LocalState, is_rllib: bool) -> None:
     """Finds the newest whole checkpoint, and stages the results that lead up to it."""
     with files.postponing_removals(state.unwanted):

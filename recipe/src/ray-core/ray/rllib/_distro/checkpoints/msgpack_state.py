@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from ray.rllib._distro.settings import translation
 from ray.rllib.utils.serialization import NOT_SERIALIZABLE, deserialize_type
 
 logger = logging.getLogger(__name__)
@@ -19,6 +20,7 @@ def portable_config(config: dict[str, Any]) -> dict[str, Any]:
     from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
     config, defaults = dict(config), vars(AlgorithmConfig())
+    config.pop(translation.RECORD, None)  # A translation must stay if its source is left out.
     if not _is_plain(config.get("policies")):
         logger.warning("A msgpack checkpoint keeps the ids of `policies`, but not their specs.")
         config["policies"] = list(config["policies"])

@@ -27,8 +27,12 @@ def build(catalog: Any) -> PlainCritic | None:
     if not hiddens:
         return None
     if len(catalog.observation_space.shape) != 1:
-        if log_once("plain_critic"):
-            logger.warning("`critic_hiddens` and `q_model_config` do not apply to images.")
+        message = "`critic_hiddens`, `q_model_config` and `policy_model_config` cannot give "
+        message += "layers to a network for images. Use `conv_filters` and `head_fcnet_hiddens`."
+        if catalog._model_config_dict.get("critic_is_required"):
+            raise ValueError(message)
+        if log_once("plain_critic"):  # An older checkpoint must open.
+            logger.warning(message)
         return None
     takes_actions = isinstance(catalog.action_space, Box)
     actions = catalog.action_space.shape[0] if takes_actions else 0

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import tree
+from ray.rllib._distro.settings import older_checkpoints
 
 _RATES = ("lr", "lr_schedule", "optimization", "_lr_vf")
 
@@ -16,6 +17,7 @@ def keep(algorithm: Any, state: dict[str, Any]) -> dict[str, Any]:
     worker = dict(state.get("worker") or {})
     if not worker.get("policy_states"):
         return state
+    older_checkpoints.follow(algorithm, state.get("config"))
     policies = algorithm.env_runner.policy_map
     worker["policy_states"] = {
         name: _for_policy(policies[name], stored) if name in policies else stored

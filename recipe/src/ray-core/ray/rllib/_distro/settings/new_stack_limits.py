@@ -113,15 +113,11 @@ def _validate_observations(name: str, space: Any) -> None:
         fits = isinstance(space, Box) and len(space.shape) in (1, 3)
     if fits:
         return
-    offline = (
-        " For the recordings, also set `learners(learner_connector=lambda *_: "
-        "FlattenObservations(as_learner_connector=True))`."
-    )
     raise ValueError(
         f"No default encoder config for obs space={space}: {name}'s model takes {takes}. "
         "Import FlattenObservations from ray.rllib.connectors.env_to_module, and set "
         "`env_runners(env_to_module_connector=lambda *_: FlattenObservations())`, with "
-        f"multi_agent=True for several agents.{offline if name in _OFFLINE else ''}"
+        "multi_agent=True for several agents."
     )
 
 

@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
-import logging
-from collections.abc import Iterator
 from typing import Any
 
 from gymnasium import spaces
 from ray.rllib._distro import flavour, own_code
-from ray.rllib._distro.settings import ignored_settings
 from ray.rllib.utils.error import UnsupportedSpaceException
 from ray.rllib.utils.spaces.simplex import Simplex
-
-logger = logging.getLogger(__name__)
-_restoring = contextvars.ContextVar("restoring", default=False)
 
 _TORCH_ONLY_CONFIGS = ("DreamerV3Config", "IQLConfig", "TQCConfig")
 
@@ -48,16 +40,6 @@ def set_replay_defaults(config: Any) -> None:
         }
 
 
-@contextlib.contextmanager
-def restoring() -> Iterator[None]:
-    """A checkpoint must open, even with a setting that a new run is refused."""
-    token = _restoring.set(True)
-    try:
-        yield
-    finally:
-        _restoring.reset(token)
-
-
 def validate(config: Any) -> None:
     """Refuses what would crash later, or be ignored in silence."""
     if not active():
@@ -69,22 +51,24 @@ def validate(config: Any) -> None:
     if config.enable_rl_module_and_learner or config.enable_env_runner_and_connector_v2:
         _needs_torch(config, "The new API stack")
 
-    for setting, counterpart in ignored_settings.changed(
-        config, ignored_settings.NEW_STACK
-    ).items():
-        name = f"`{setting.lstrip('_')}`"
-        if counterpart is None:
-            _needs_torch(config, name)
-        else:
-            config._value_error(
-                f"{name} has no effect with TensorFlow, which runs on the old API "
-                f"stack. Use {counterpart} instead, or install ray-rllib-torch."
-            )
+    if config.apply_all_settings:
+        _validate_learners(config)
     if own_code.surely_rllibs(config.algo_class):
         validate_algorithm(config, config.algo_class)
     if config.action_space is not None and own_code.surely_rllibs(config.algo_class):
         policy_class = config.algo_class.get_default_policy_class(config)
         validate_actions(policy_class, config.action_space)
+
+
+def _validate_learners(config: Any) -> None:
+    """The old API stack has one learner, which is the main process."""
+    if config.num_aggregator_actors_per_learner:
+        _needs_torch(config, "`num_aggregator_actors_per_learner`")
+    if config.num_learners > 1 or (config.num_gpus_per_learner and not config.num_gpus):
+        config._value_error(
+            "`num_learners` and `num_gpus_per_learner` have no effect with TensorFlow, which runs "
+            "on the old API stack. Use resources(num_gpus=...) instead, or install ray-rllib-torch."
+        )
 
 
 def validate_actions(policy_class: Any, space: Any) -> None:
@@ -128,11 +112,12 @@ def validate_algorithm(config: Any, algorithm_class: type) -> None:
                 "stack observations in a gymnasium wrapper, or use PPO, APPO or IMPALA."
             )
     if offline and config.input_ != "sampler":
-        if config.observation_filter != "NoFilter":
-            (logger.warning if _restoring.get() else config._value_error)(
-                f"{algorithm} reads its data past the observation filter, so it would act on other "
-                'numbers than it learned from. Set observation_filter="NoFilter", and scale the '
-                "observations in the data and in the environment."
+        reads_past = config.get("input_units", "stock") == "stock" or callable(config.input_)
+        if config.observation_filter != "NoFilter" and reads_past and config.apply_all_settings:
+            config._value_error(
+                f'With input_units="stock" or a reader of your own, {algorithm} reads its data '
+                "past the observation filter, so it would act on other numbers than it learned "
+                'from. Give `input_` the files, or set observation_filter="NoFilter".'
             )
         if len(config.policies) > 1 and not (config.in_evaluation or callable(config.input_)):
             config._value_error(
