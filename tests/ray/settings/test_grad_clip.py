@@ -20,7 +20,7 @@ def largest_move(name, mode, clip, **settings):
         driver.train(algorithm)
         pairs = zip(before, weights_of(algorithm), strict=True)
         # DreamerV3 has statistics that start as NaN.
-        return max(np.nanmax(np.abs(one - other), initial=0) for one, other in pairs)
+        return max(np.nan_to_num(np.abs(one - other)).max(initial=0) for one, other in pairs)
 
 
 def action_of(name):

@@ -17,6 +17,10 @@ from training import start_ray
 pytestmark = pytest.mark.environments("torch", "tf")
 
 MODES = ["new", OLD] if torch else [OLD]
+# PyTorch covers both API stacks, and stock Ray is slow to start with TensorFlow.
+in_each_mode = pytest.mark.parametrize(
+    "mode", MODES if torch else [pytest.param(OLD, marks=pytest.mark.slow)]
+)
 
 
 def with_the_other_stacks_settings(mode):
@@ -75,7 +79,7 @@ def by_stock_ray(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("mode", MODES)
+@in_each_mode
 def test_a_setting_that_stock_ray_ignored_stays_without_effect(mode, by_stock_ray, tmp_path):
     weights = pickle.loads((by_stock_ray / f"{mode}.pkl").read_bytes())
     with stopping(Algorithm.from_checkpoint(str(by_stock_ray / mode))) as opened:
@@ -102,7 +106,7 @@ def test_remote_runners_do_without_it_too(mode, by_stock_ray):
         assert restored.env_runner_group.num_healthy_remote_workers() == 1
 
 
-@pytest.mark.parametrize("mode", MODES)
+@in_each_mode
 def test_our_own_checkpoint_keeps_its_translation(mode, by_stock_ray):
     weights = pickle.loads((by_stock_ray / f"ours-{mode}.pkl").read_bytes())
     folder = str(by_stock_ray / f"ours-{mode}")

@@ -181,6 +181,9 @@ def test_both_stacks_settings_may_agree(mode):
     config.environment(clip_rewards=False).training(grad_clip_by="value")
     with running(config) as algorithm:
         assert 5 in widths_of(algorithm) and 256 not in widths_of(algorithm)
+        if mode == "new":
+            (group,) = algorithm.learner_group._learner.get_optimizer().param_groups
+            assert group["lr"] == pytest.approx(0.007)
 
 
 @pytest.mark.parametrize("mode", [*NEW, OLD])
