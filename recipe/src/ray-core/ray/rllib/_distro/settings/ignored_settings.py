@@ -277,7 +277,8 @@ def _asks_for_nothing(settings: Settings, name: str) -> bool:
 
 
 def _ignored_overrides(settings: Settings) -> dict[str, str | None]:
-    config, found = settings.config, {}
+    config = settings.config
+    found: dict[str, str | None] = {}
     specs = config.policies if isinstance(config.policies, dict) else {}
     for policy, spec in specs.items():
         own = spec[3] if isinstance(spec, list | tuple) else getattr(spec, "config", None)
@@ -311,7 +312,7 @@ def _matters(settings: Settings, name: str) -> bool:
     if name.startswith(("input_", "prelearner_")) or name in _OF_READING:
         return config.input_ != "sampler" and name not in HARMLESS
     if name.endswith(("_filter_stats", "_env_runner_states")):
-        return config.observation_filter != "NoFilter"
+        return bool(config.observation_filter != "NoFilter")
     if name == "clip_rewards":
         return not settings.is_of("BC")
     if name == "grad_clip_by":

@@ -154,7 +154,7 @@ def _for_old_stack(settings: Settings) -> Wishes:
         yield from _old_key(settings, f"{MODEL_CONFIG}.{key}", key, own[key], into="model")
     if dataclasses.is_dataclass(config._model_config) and not settings.is_of("DQN", "SAC"):
         # It shares layers unless told otherwise, whatever the algorithm's own default is.
-        shares = config._model_config.vf_share_layers
+        shares = values.in_effect(config, f"{MODEL_CONFIG}.vf_share_layers")
         yield Wish(MODEL_CONFIG, "model.vf_share_layers", shares, IfSet.KEEP)
 
 

@@ -20,7 +20,7 @@ def same(one: Any, other: Any) -> bool:
         return len(one) == len(other) and all(map(same, one, other))
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(same(one[key], other[key]) for key in one)
-    equal = one is other or one == other
+    equal: Any = one is other or one == other
     return bool(equal.all() if hasattr(equal, "all") else equal)
 
 
