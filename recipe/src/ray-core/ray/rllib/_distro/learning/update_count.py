@@ -1,0 +1,9 @@
+"""How many updates a PyTorch optimizer has made. Unlike a metric, a checkpoint keeps this."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def of(optimizer: Any) -> int:
+    return int(next(iter(optimizer.state.values()), {}).get("step", 0))
