@@ -12,39 +12,40 @@ def configure(cell, config):
     steps = 14 * fragment * config.num_envs_per_env_runner
     config.reporting(min_sample_timesteps_per_iteration=steps)
     configure_q_learning(cell, config)
+    config.training(replay_buffer_config=_buffer(cell, config) | {"capacity": 1000})
+    size = "train_batch_size_per_learner" if cell.mode == "new" else "train_batch_size"
+    config.training(**{size: 24})
+
+
+def _buffer(cell, config):
+    """The default one, unless it is refused or the cell asks for another."""
+    order = "" if "uniform" in cell.options or cell.lstm else "Prioritized"
     if cell.mode == "new":
-        is_uniform = "uniform" in cell.options or cell.lstm
-        kind = "EpisodeReplayBuffer" if is_uniform else "PrioritizedEpisodeReplayBuffer"
-        buffer = {"type": f"MultiAgent{kind}" if cell.team else kind, "capacity": 500}
-        config.training(replay_buffer_config=buffer | {"alpha": 0.6, "beta": 0.4})
-        config.training(train_batch_size_per_learner=24)
+        kind, alpha = f"{'MultiAgent' * cell.team}{order}EpisodeReplayBuffer", "alpha"
+    else:
+        kind, alpha = f"MultiAgent{order}ReplayBuffer", "prioritized_replay_alpha"
+    return {"type": kind} | ({alpha: 0.6} if "priorities" in cell.options else {})
 
 
 def configure_q_learning(cell, config):
-    """What CQL shares with these."""
+    """What CQL shares with these. `tau` is the rate at which the target network learns."""
     config.training(n_step=cell.n_step, tau=0.3, target_network_update_freq=0)
-    if cell.algorithm != "DQN":
-        config.training(initial_alpha=1e-3)  # So that the entropy is worth next to nothing.
-    (_for_new_stack if cell.mode == "new" else _for_old_stack)(cell, config)
-
-
-def _for_new_stack(cell, config):
+    is_huge, is_tiny = (f"{size}-rewards" in cell.options for size in ("huge", "tiny"))
     if cell.algorithm == "DQN":
-        config.training(lr=RATE, epsilon=0.5)
+        # With huge rewards, a small network would need a long run to give such values.
+        rate, width = (0.1, 256) if is_huge else (RATE / 5 if is_tiny else RATE, 16)
+        model = cell.model | {"fcnet_hiddens": [width]}
+        if cell.mode == "new":
+            config.training(lr=rate).rl_module(model_config=model | {"head_fcnet_hiddens": []})
+        else:
+            config.training(lr=rate, model=model, hiddens=[width])
+        return
+    # The temperature must fall in time, until the entropy is worth little beside the rewards.
+    rates = {"actor": RATE * (1 + is_tiny), "critic": RATE, "entropy": 0.03 if is_tiny else 0.1}
+    if cell.mode == "new":
+        config.training(lr=None, actor_lr=rates["actor"], critic_lr=RATE, alpha_lr=rates["entropy"])
     else:
-        config.training(lr=None, actor_lr=RATE, critic_lr=RATE, alpha_lr=0.0)
-
-
-def _for_old_stack(cell, config):
-    kind = "MultiAgent" + ("" if "uniform" in cell.options else "Prioritized") + "ReplayBuffer"
-    buffer = {"type": kind, "capacity": 500, "prioritized_replay_eps": 1e-6}
-    config.training(replay_buffer_config=buffer, train_batch_size=24)
-    if cell.algorithm == "DQN":
-        config.training(lr=RATE, hiddens=[16])
-        config.env_runners(exploration_config={"initial_epsilon": 0.5, "final_epsilon": 0.5})
-    else:
-        rates = {"actor_learning_rate": RATE, "critic_learning_rate": RATE}
-        config.training(optimization_config=rates | {"entropy_learning_rate": 0.0})
-        # So few of their default ReLUs would not fit the reward's curve.
-        smooth = cell.model | {"fcnet_activation": "tanh"}
-        config.training(policy_model_config=smooth, q_model_config=smooth)
+        rates["critic"] *= 10 if is_huge else 1
+        config.training(optimization_config={f"{k}_learning_rate": v for k, v in rates.items()})
+        model = {"fcnet_hiddens": [256 if is_huge else 32]}  # Fewer ReLUs would not fit the curve.
+        config.training(policy_model_config={"fcnet_hiddens": [16]}, q_model_config=model)

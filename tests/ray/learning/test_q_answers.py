@@ -1,0 +1,43 @@
+"""DQN, SAC and TQC on their defaults, with the rewards and the bounds that real tasks have."""
+
+import pytest
+from scenarios import known_answers
+from scenarios.cells import Cell
+
+pytestmark = pytest.mark.environments("torch", "tf")
+
+MODE = "new" if known_answers.torch else "tf2"
+HUGE, TINY = "huge-rewards", "tiny-rewards"
+CELLS = [
+    Cell(MODE, "DQN", "gamble"),
+    Cell(MODE, "DQN", "gamble", (HUGE,)),
+    Cell(MODE, "DQN", "gamble", (TINY,)),
+    Cell(MODE, "DQN", "gamble", ("priorities",)),
+    Cell(MODE, "DQN", "time-limit", (HUGE,)),
+    Cell(MODE, "DQN", "time-limit", (TINY,)),
+    Cell(MODE, "SAC", "gamble"),
+    Cell(MODE, "SAC", "gamble", (HUGE,)),
+    Cell(MODE, "SAC", "choice", (HUGE, "wide-box")),
+    Cell(MODE, "SAC", "choice", (TINY,)),
+]
+if known_answers.torch:
+    CELLS += [
+        Cell("new", "SAC", "time-limit", (HUGE,)),
+        Cell("new", "TQC", "time-limit", (HUGE,)),
+        Cell("new", "TQC", "gamble"),
+        Cell("torch", "DQN", "gamble"),
+        Cell("torch", "SAC", "gamble"),
+    ]
+IN_CI = ("new-DQN-gamble-huge-rewards",)
+
+
+@pytest.mark.usefixtures("patient_ray")
+@pytest.mark.parametrize(
+    "cell",
+    [cell if str(cell) in IN_CI else pytest.param(cell, marks=pytest.mark.slow) for cell in CELLS],
+    ids=str,
+)
+def test_it_learns_the_answer(cell):
+    # The temperature has far to fall before it is small beside tiny rewards.
+    is_long = cell.algorithm == "SAC" and TINY in cell.options
+    known_answers.check(cell, rounds=60 if is_long else known_answers.ROUNDS)
