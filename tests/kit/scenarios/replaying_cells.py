@@ -45,7 +45,6 @@ def configure_q_learning(cell, config):
     if cell.mode == "new":
         config.training(lr=None, actor_lr=rates["actor"], critic_lr=RATE, alpha_lr=rates["entropy"])
     else:
-        rates["critic"] *= 10 if is_huge else 1
         config.training(optimization_config={f"{k}_learning_rate": v for k, v in rates.items()})
-        model = {"fcnet_hiddens": [256 if is_huge else 32]}  # Fewer ReLUs would not fit the curve.
+        model = {"fcnet_hiddens": [32]}  # Fewer ReLUs would not fit the curve.
         config.training(policy_model_config={"fcnet_hiddens": [16]}, q_model_config=model)

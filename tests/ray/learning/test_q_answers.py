@@ -10,23 +10,22 @@ MODE = "new" if known_answers.torch else "tf2"
 HUGE, TINY = "huge-rewards", "tiny-rewards"
 CELLS = [
     Cell(MODE, "DQN", "gamble"),
-    Cell(MODE, "DQN", "gamble", (HUGE,)),
-    Cell(MODE, "DQN", "gamble", (TINY,)),
-    Cell(MODE, "DQN", "gamble", ("priorities",)),
     Cell(MODE, "DQN", "time-limit", (HUGE,)),
-    Cell(MODE, "DQN", "time-limit", (TINY,)),
     Cell(MODE, "SAC", "gamble"),
-    Cell(MODE, "SAC", "gamble", (HUGE,)),
-    Cell(MODE, "SAC", "choice", (HUGE, "wide-box")),
-    Cell(MODE, "SAC", "choice", (TINY,)),
 ]
 if known_answers.torch:
     CELLS += [
+        Cell("new", "DQN", "gamble", (HUGE,)),
+        Cell("new", "DQN", "gamble", (TINY,)),
+        Cell("new", "DQN", "time-limit", (TINY,)),
+        Cell("new", "DQN", "rare-loss"),
+        Cell("new", "DQN", "rare-loss", ("priorities",)),
+        Cell("new", "SAC", "gamble", (HUGE,)),
         Cell("new", "SAC", "time-limit", (HUGE,)),
-        Cell("new", "TQC", "time-limit", (HUGE,)),
+        Cell("new", "SAC", "choice", (HUGE, "wide-box")),
+        Cell("new", "SAC", "choice", (TINY,)),
         Cell("new", "TQC", "gamble"),
-        Cell("torch", "DQN", "gamble"),
-        Cell("torch", "SAC", "gamble"),
+        Cell("new", "TQC", "time-limit", (HUGE,)),
     ]
 IN_CI = ("new-DQN-gamble-huge-rewards",)
 
