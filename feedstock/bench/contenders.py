@@ -128,6 +128,10 @@ class Contenders:
         self._pip_folder("baselines", "--no-compile", "matplotlib")
         return self._pip_folder("baselines", "--no-deps", STABLE_BASELINES)
 
+    @cached_property
+    def mujoco(self) -> Path:
+        return self._pip_folder("physics", "--no-compile", "mujoco", "imageio")
+
     def workload(
         self,
         prefix: Path,

@@ -156,6 +156,15 @@ def learning(c: Contenders) -> dict[str, Run]:
     return {"stock": with_each_seed(stock=True), "ours": with_each_seed(stock=False)}
 
 
+def defaults(c: Contenders) -> dict[str, Run]:
+    def with_each_seed(side: str) -> Run:
+        seeds = itertools.count(1)
+        train = partial(c.workload, c.torch, side, script="defaults.py", stray=c.mujoco)
+        return lambda: train(str(next(seeds)))()
+
+    return {"stock's defaults": with_each_seed("stock"), "ours": with_each_seed("ours")}
+
+
 def aggregators(c: Contenders) -> dict[str, Run]:
     return {
         "stock": c.workload(c.torch, "aggregators", stock=True),
@@ -253,6 +262,7 @@ MEASURES = {
         train_cpu_tf,
         replay,
         learning,
+        defaults,
         aggregators,
         small_board,
         one_action,
@@ -260,7 +270,8 @@ MEASURES = {
     )
 }
 # The others run once: they are about memory and size, which hardly vary, or take minutes.
-RUNS = {"import-torch": 2, "import-tf": 2, "networks": 3, "learning": 3, "one-action": 3}
+RUNS = {"import-torch": 2, "import-tf": 2, "networks": 3, "one-action": 3}
+RUNS |= {"learning": 3, "defaults": 3}  # One for each seed.
 # Repeated until a difference of 10% is settled.
 SETTLED = {"train-cpu", "train-cpu-tf"}
 # Their first run fills caches, and is not counted.
