@@ -11,7 +11,7 @@ def learns(algorithm_name, aggregators, learners):
         .environment("CartPole-v1")
         .env_runners(num_env_runners=1, num_envs_per_env_runner=5)
         .learners(num_learners=learners, num_aggregator_actors_per_learner=aggregators)
-        .training(train_batch_size_per_learner=250, lr=0.001, vf_loss_coeff=0.05)
+        .training(train_batch_size_per_learner=250, lr=0.001)
         .rl_module(model_config={"fcnet_hiddens": [32, 32]})
         .reporting(min_time_s_per_iteration=1)
     )

@@ -119,8 +119,6 @@ def _answers(cell, algorithm, paths_of):
         for path in paths:
             if cell.mode == "new":
                 learner = algorithm.learner_group._learner
-                if cell.algorithm in ("APPO", "IMPALA") and "gpu" not in cell.options:
-                    learner._learner_thread_in_queue.join()
                 found.append(_answers_of_module(cell, learner.module[name], path))
             else:
                 found.append(_answers_of_policy(cell, algorithm.get_policy(name), path))
@@ -149,18 +147,22 @@ def learned(cell, config, rounds=ROUNDS):
     return steps, values / env.reward_scale, actions
 
 
-def check(cell, rounds=ROUNDS):
-    env = cell.env
-    steps, values, actions = learned(cell, config_for(cell), rounds)
+def assert_best_actions(cell, steps, actions):
     for step, action in zip(steps, actions, strict=True):
         if step.best is None:
             continue
-        if cell.box and env.sign_decides:
+        if cell.box and cell.env.sign_decides:
             good = (action > 0) == step.best
         else:
             wanted, leeway = (step.best - 0.5, 0.25) if cell.box else (step.best, 0.2)
             good = abs(action - wanted) < leeway
         assert good, f"The action at {step} is {action}"
+
+
+def check(cell, rounds=ROUNDS):
+    env = cell.env
+    steps, values, actions = learned(cell, config_for(cell), rounds)
+    assert_best_actions(cell, steps, actions)
     has_choice = any(step.best is not None for step in steps)
     # A recording's values are those of the policy that made it.
     if not (cell.algorithm == "BC" or (has_choice and cell.algorithm in OFFLINE)):

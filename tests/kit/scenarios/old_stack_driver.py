@@ -104,8 +104,6 @@ def config(case):
     config.framework(eager_tracing=not case.lstm or isinstance(case.observation_space, Box))
     if case.algorithm == "PPO":
         config.training(minibatch_size=16, num_epochs=1)
-    if case.algorithm in ("APPO", "IMPALA"):
-        config.training(timeout_s_sampler_manager=60)  # Polling would starve the env runner.
     if case.algorithm in ACTIONS_OF:
         config.training(num_steps_sampled_before_learning_starts=0)
         buffer = {} if tf else {"type": "MultiAgentPrioritizedReplayBuffer"}

@@ -6,25 +6,34 @@ ALGORITHMS = ("PPO", "APPO", "IMPALA")
 
 
 def configure(cell, config):
-    name, options = cell.algorithm, cell.options
+    options = cell.options
     config.training(lr=RATE)
     # The time limit comes after 5 steps.
     config.env_runners(rollout_fragment_length=4 if "short-fragments" in options else 8)
-    if name == "PPO":
-        config.training(train_batch_size=96, minibatch_size=48, num_epochs=5, lambda_=0.9)
-        # RLlib's default gives no gradient to a value that is more than 3.2 off.
-        config.training(vf_clip_param=100)
+    if cell.algorithm == "PPO":
+        config.training(train_batch_size=96, minibatch_size=48, num_epochs=5)
+        if "tiny-rewards" in options:  # Adam's steps must be smaller than the values.
+            config.training(lr=RATE / 5)
     else:
-        config.training(train_batch_size=24, entropy_coeff=0.0, vf_loss_coeff=1.0)
-        config.reporting(min_sample_timesteps_per_iteration=240)
+        config.training(train_batch_size=24).reporting(min_sample_timesteps_per_iteration=240)
         if cell.mode != "new":
-            config.training(timeout_s_sampler_manager=60)
             config.reporting(min_train_timesteps_per_iteration=240)
-    if name == "APPO":
-        config.training(target_network_update_freq=1)
-        if cell.mode == "new":  # A queue of batches, each of which is used once.
-            config.training(use_circular_buffer=False)
+    # Each of the following is the subject of a cell, and no other cell has it.
+    if "wide" in options:
+        # Adam moves each weight by the rate, so 16 of them need 6,000 steps to add up to 1,000.
+        _change_model(cell, config, fcnet_hiddens=[4096])
+    if "shared" in options:
+        _change_model(cell, config, vf_share_layers=True)
     if "minibatches" in options:
         config.training(minibatch_size=8)
+    if "lambda" in options:
+        config.training(lambda_=0.5)
     if "no-gae" in options:
         config.training(use_gae=False).env_runners(batch_mode="complete_episodes")
+
+
+def _change_model(cell, config, **changes):
+    if cell.mode == "new":
+        config.rl_module(model_config=config.model_config | changes)
+    else:
+        config.training(model=changes)

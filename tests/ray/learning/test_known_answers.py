@@ -14,6 +14,13 @@ pytestmark = pytest.mark.environments("torch", "tf")
 ONLINE = ("true-end", "time-limit", "delayed", "choice", "in-turn", "one-leaves")
 SAMPLING = ("short-fragments", "envs", "remote", "lstm")
 REPLAY = [("3-step",), ("7-step",), ("uniform",), ("uniform", "3-step"), ("envs",), ("remote",)]
+AS_REAL_TASKS = [
+    ("choice", "tiny-rewards"),
+    ("choice", "wide-box"),
+    ("rare-loss",),
+    ("rare-loss", "huge-rewards", "wide"),
+    ("gamble",),
+]
 
 
 def cells(mode):
@@ -22,7 +29,11 @@ def cells(mode):
         yield from (Cell(mode, name, task) for task in (*ONLINE, "memory"))
         yield Cell(mode, name, "choice", ("box",))
         yield from (Cell(mode, name, "time-limit", (option,)) for option in SAMPLING)
-        if is_new and name != "PPO":
+        yield from (Cell(mode, name, task, tuple(options)) for task, *options in AS_REAL_TASKS)
+        if name == "PPO":
+            yield Cell(mode, name, "time-limit", ("lambda", "short-fragments"))
+            yield Cell(mode, name, "choice", ("shared",))
+        elif is_new:
             yield Cell(mode, name, "time-limit", ("remote", "aggregator"))
             yield Cell(mode, name, "time-limit", ("minibatches",))
     for name in ("DQN", "SAC", "TQC") if is_new else ("DQN", "SAC"):
@@ -41,8 +52,8 @@ def cells(mode):
 
 def with_own_code(cell):
     """The old API stack's other modes share all but their losses with tf2."""
-    shared = {"envs", "remote", "uniform", "7-step", "short-fragments", "box"}
-    return cell.task in ("time-limit", "choice") and not shared & set(cell.options)
+    shared = {"envs", "remote", "uniform", "7-step", "short-fragments", "box", "wide-box"}
+    return cell.task in ("time-limit", "choice", "rare-loss") and not shared & set(cell.options)
 
 
 if find_spec("torch"):
@@ -53,6 +64,7 @@ IN_CI = """
     new-PPO-memory new-APPO-time-limit new-IMPALA-one-leaves new-DQN-time-limit-7-step
     new-SAC-true-end-3-step new-BC-choice new-MARWIL-time-limit torch-IMPALA-time-limit
     tf2-PPO-choice-box tf-APPO-time-limit tf-DQN-time-limit-3-step
+    new-PPO-rare-loss-huge-rewards-wide
 """.split()  # noqa: SIM905
 ESSENTIAL = ("new-PPO-memory", "new-DQN-time-limit-7-step", "tf2-PPO-choice-box")
 
@@ -66,6 +78,16 @@ def marked(cell):
 @pytest.mark.parametrize("cell", list(map(marked, CELLS)), ids=str)
 def test_it_learns_the_answer(cell):
     known_answers.check(cell)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("patient_ray")
+@pytest.mark.parametrize("task", ["choice", "gamble"])
+@pytest.mark.parametrize("name", ["PPO", "APPO", "IMPALA"])
+def test_the_policy_need_not_wait_for_values_of_thousands(name, task):
+    cell = Cell("new" if find_spec("torch") else "tf2", name, task, ("huge-rewards", "shared"))
+    steps, _, actions = known_answers.learned(cell, known_answers.config_for(cell))
+    known_answers.assert_best_actions(cell, steps, actions)
 
 
 @pytest.mark.usefixtures("patient_ray")
