@@ -24,21 +24,19 @@ class Case(NamedTuple):
 
 SMALL = {"fcnet_hiddens": [64, 64]}
 PPO = {"train_batch_size": 1000, "minibatch_size": 125, "num_epochs": 6, "lr": 3e-4}
-SHORT_SIGHTED = {"gamma": 0.95, "lr": 1e-3}
+SHORT_SIGHTED = {"gamma": 0.9, "lr": 1e-3}
 V_TRACE = {"train_batch_size": 400}
 CASES = {
     "PPO CartPole": Case("PPO", "CartPole-v1", 20_000, PPO, SMALL),
     "PPO CartPole shared": Case(
         "PPO", "CartPole-v1", 20_000, PPO, SMALL | {"vf_share_layers": True}
     ),
-    "PPO Pendulum": Case(
-        "PPO", "Pendulum-v1", 40_000, PPO | SHORT_SIGHTED | {"lambda_": 0.9}, SMALL
-    ),
+    "PPO Pendulum": Case("PPO", "Pendulum-v1", 32_000, PPO | SHORT_SIGHTED | {"lambda_": 0.9}, {}),
     "PPO Hopper": Case("PPO", "Hopper-v5", 30_000, PPO | {"lambda_": 0.95}, SMALL),
     "IMPALA CartPole": Case("IMPALA", "CartPole-v1", 60_000, V_TRACE, {}),
-    "IMPALA Pendulum": Case("IMPALA", "Pendulum-v1", 60_000, V_TRACE | SHORT_SIGHTED, SMALL),
+    "IMPALA Pendulum": Case("IMPALA", "Pendulum-v1", 48_000, V_TRACE | SHORT_SIGHTED, {}),
     "APPO CartPole": Case("APPO", "CartPole-v1", 60_000, V_TRACE, SMALL),
-    "APPO Pendulum": Case("APPO", "Pendulum-v1", 60_000, V_TRACE | SHORT_SIGHTED, SMALL),
+    "APPO Pendulum": Case("APPO", "Pendulum-v1", 48_000, V_TRACE | SHORT_SIGHTED, {}),
 }
 
 
