@@ -69,12 +69,16 @@ def q_values(policy):
     return policy.compute_actions(POLES, explore=False)[2]["action_dist_inputs"].tolist()
 
 
+def camera_config():
+    camera = PPOConfig().environment(Camera).env_runners(num_env_runners=0).debugging(seed=0)
+    camera.rl_module(model_config={"conv_filters": [[2, 4, 3]], "head_fcnet_hiddens": [2]})
+    return camera.training(train_batch_size=16, minibatch_size=16, num_epochs=1)
+
+
 def write_torch(folder):
     import rllib_export
 
-    camera = PPOConfig().environment(Camera).env_runners(num_env_runners=0).debugging(seed=0)
-    camera.rl_module(model_config={"conv_filters": [[2, 4, 3]], "head_fcnet_hiddens": [2]})
-    with built(camera.training(train_batch_size=16, minibatch_size=16, num_epochs=1)) as algorithm:
+    with built(camera_config()) as algorithm:
         algorithm.train()
         algorithm.save(str(folder / "camera"))
     rllib_export.export(folder / "camera", folder / "camera.onnx")

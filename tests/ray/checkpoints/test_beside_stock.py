@@ -26,6 +26,8 @@ CASES = {
     "filtered bytes": (False, "old", Box(0, 255, (3,), np.uint8), TORQUE, True),
     "start": (False, "old", VECTOR, Discrete(3, start=5), False),
     "half a bound": (False, "old", VECTOR, Box(1, np.inf, (2,)), False),
+    "bytes": (False, "old", Box(0, 255, (3,), np.uint8), TORQUE, False),
+    "new far from zero": (False, "new", Box(1000, 1010, (3,)), TORQUE, False),
     "new plain": (True, "new", VECTOR, TORQUE, True),
     "new start": (False, "new", VECTOR, Discrete(3, start=5), False),
     "new filtered whole numbers": (False, "new", Box(0, 255, (3,), np.int32), TORQUE, True),
@@ -34,6 +36,7 @@ ACT = """
     import json, pathlib, sys
     import numpy as np
     from ray.rllib.algorithms.algorithm import Algorithm
+    from ray.rllib.core.rl_module import RLModule
     from training import start_ray
 
     start_ray(1)
@@ -52,6 +55,12 @@ ACT = """
         env = algorithm.env_runner.env
         env = env.unwrapped.envs[0] if hasattr(env, "num_envs") else env
         answers[folder.name] = env.unwrapped.taken
+    try:
+        module = "new far from zero/learner_group/learner/rl_module/default_policy"
+        RLModule.from_checkpoint(pathlib.Path(sys.argv[1], module))
+        answers["a module alone"] = ""
+    except Exception as error:
+        answers["a module alone"] = str(error)
     print("ANSWERS", json.dumps(answers))
 """
 
@@ -95,4 +104,7 @@ def test_stock_ray_acts_alike_or_refuses(tmp_path):
         if must_open or isinstance(there[name], list):
             assert there[name] == here[name], f"With {name}, stock Ray acts otherwise"
         else:
-            assert "Open it with ray-rllib-torch" in there[name]
+            # The old stack's own check of the weights comes before that of the connectors.
+            refusal = "observation_scaling" if name == "bytes" else "Open it with ray-rllib-torch"
+            assert refusal in there[name]
+    assert "Open it with ray-rllib-torch" in there["a module alone"] and not here["a module alone"]

@@ -27,6 +27,7 @@ CASES = [
             Case("DQN", MODE, "float32", "discrete"),
             Case("SAC", MODE, "dict", "float32"),
             Case("PPO", MODE, "image", "discrete"),
+            Case("PPO", MODE, "camera", "float32"),
             Case("PPO", MODE, "float32", "float32", lstm=True),
         )
     ),

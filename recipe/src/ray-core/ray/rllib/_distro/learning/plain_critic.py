@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from gymnasium.spaces import Box
+from ray.rllib._distro.learning.scaling.modules import scaled
 from ray.rllib.core.models.base import ENCODER_OUT
 from ray.rllib.core.models.configs import MLPEncoderConfig
 from ray.rllib.core.models.torch.encoder import TorchMLPEncoder
@@ -17,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 class PlainCritic(TorchMLPEncoder):
     def _forward(self, inputs: dict[str, Any], **_: Any) -> dict[str, Any]:
-        parts = [inputs["obs"], *([inputs["actions"]] if self.takes_actions else [])]
+        parts = [scaled(self, inputs["obs"]), *([inputs["actions"]] if self.takes_actions else [])]
         return {ENCODER_OUT: self.net(torch.cat([part.float() for part in parts], -1))}
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from ray.rllib._distro.learning.scaling.modules import scaled
 from ray.rllib._distro.speed import fast_paths
 from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical, TorchDiagGaussian
 
@@ -64,6 +65,7 @@ def _through_dense_ppo(module: Any, batch: Any) -> dict[str, Any] | None:
     if first is None or last is None or not fast_paths.applies(networks=(module,), tensors=(x,)):
         return None
     with torch.no_grad():
+        x = scaled(encoder, x)
         for layer in first + last:
             if type(layer) is torch.nn.Linear:
                 x = torch.nn.functional.linear(x, layer.weight, layer.bias)

@@ -22,6 +22,8 @@ def all_finite(tensor: Any) -> bool:
 def _paired(source: Any, target: Any, unsent: Any, path: str, pairs: list[Any]) -> bool:
     """Whether every tensor of the target is sent, with the same shape. Adds them to `pairs`."""
     ours, theirs = vars(target), vars(source)
+    if ours["_buffers"].keys() != theirs["_buffers"].keys():  # Loading adds or drops a table.
+        return False
     for store in ("_parameters", "_buffers"):
         for name, tensor in ours[store].items():
             if tensor is not None:

@@ -11,6 +11,7 @@ import numpy as np
 import tree
 from gymnasium import spaces
 from ray.rllib._distro.learning import flat_layout
+from ray.rllib._distro.learning.scaling import policies as scaling
 from ray.rllib.utils.framework import try_import_tf
 from ray.rllib.utils.numpy import SMALL_NUMBER
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space, get_original_space
@@ -25,13 +26,13 @@ def save(policy: Any, folder: str | os.PathLike[str]) -> bool:
     """Returns False, and says why, if only RLlib's own export of the base network is left."""
     try:
         policy = eager_copy(policy) if policy.framework == "tf" else policy
-        network = _network(policy).get_concrete_function()
+        network = _traced(policy, _network(policy))
     except Exception as error:
         logger.warning(f"The exported model cannot act, as the policy cannot be traced: {error}")
         return False
     signatures = {"serving_default": network}
     try:
-        signatures["act"] = acting_function(policy).get_concrete_function()
+        signatures["act"] = _traced(policy, acting_function(policy))
     except NotImplementedError as error:
         logger.warning(f'The exported model has no "act" signature: {error}')
 
@@ -42,6 +43,11 @@ def save(policy: Any, folder: str | os.PathLike[str]) -> bool:
         root.weights = policy.variables()
         tf.saved_model.save(root, os.fspath(folder), signatures)
     return True
+
+
+def _traced(policy: Any, function: Any) -> Any:
+    with scaling.as_constants(policy):
+        return function.get_concrete_function()
 
 
 def eager_copy(policy: Any) -> Any:
@@ -58,7 +64,7 @@ def eager_copy(policy: Any) -> Any:
     copy = create_policy_for_framework(
         "export", kind, config, policy.observation_space, policy.action_space
     )
-    copy.set_weights(policy.get_session().run(policy.variables()))
+    copy.set_weights([*policy.get_session().run(policy.variables()), *scaling.entry(policy)])
     copy.agent_connectors = policy.agent_connectors
     copy.action_connectors = policy.action_connectors
     return copy
@@ -108,7 +114,9 @@ def _network(policy: Any) -> Any:
 def _is_base_model_alone(policy: Any) -> bool:
     keras: Any = getattr(policy.model, "base_model", None)
     whole = isinstance(keras, tf.keras.Model) and len(keras.variables) == len(policy.variables())
-    return whole and bool(keras.inputs) and not policy.get_initial_state()
+    return (
+        whole and bool(keras.inputs) and not (policy.get_initial_state() or scaling.entry(policy))
+    )
 
 
 def _function(body: Callable[[Tensors], Tensors], inputs: list[Any]) -> Any:

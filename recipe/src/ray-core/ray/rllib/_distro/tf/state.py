@@ -35,7 +35,7 @@ def restore(policy: Any, state: dict[str, Any]) -> None:
     saved = dict(state.get(_KEY, {}))
     if policy.framework == "tf2":
         saved[_FIRST_OPTIMIZER] = state.get("_optimizer_variables") or []
-        if lacking := len(policy.variables()) - len(state["weights"]):
+        if (lacking := len(policy.variables()) - len(state["weights"])) > 0:
             logger.warning(
                 f"This checkpoint lacks {lacking} variables that share a name with another, and "
                 "that were never trained. They keep their values, and the optimizer starts afresh."
@@ -50,10 +50,10 @@ def restore(policy: Any, state: dict[str, Any]) -> None:
                 saved[name] = []
             # An optimizer that had made no step saved no moments. They start at zero.
             zeros = [np.zeros(v.shape, v.dtype.as_numpy_dtype) for v in variables]
-            _write(policy, variables, [*saved[name], *zeros[len(saved[name]) :]])
+            write(policy, variables, [*saved[name], *zeros[len(saved[name]) :]])
     for name, variables in _other_variables(policy).items():
         if name in saved:
-            _write(policy, variables, saved[name])
+            write(policy, variables, saved[name])
         elif name == "target_model" and hasattr(policy, "update_target"):
             policy.update_target(tau=1.0)  # The nearest that an older checkpoint has.
 
@@ -114,7 +114,7 @@ def _create_moments(policy: Any, saved: dict[str, list[Any]]) -> None:
         )
         type(policy)._learn_on_batch_helper(policy, policy._loss_batch)
         policy.set_weights(weights)
-        _write(policy, others, values)
+        write(policy, others, values)
         policy._re_trace_counter = traces
 
 
@@ -155,7 +155,7 @@ def _read(policy: Any, variables: list[Any]) -> list[Any]:
     return list(policy.get_session().run(variables))
 
 
-def _write(policy: Any, variables: list[Any], values: list[Any]) -> None:
+def write(policy: Any, variables: list[Any], values: list[Any]) -> None:
     # A policy that only samples has no moments, and so fewer variables than values.
     pairs = list(zip(variables, values, strict=False))
     if policy.framework == "tf2":
