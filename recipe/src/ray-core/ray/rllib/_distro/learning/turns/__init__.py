@@ -1,0 +1,1 @@
+"""Agents that take turns: their returns, and how far back each can look."""
