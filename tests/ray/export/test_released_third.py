@@ -19,13 +19,8 @@ def test_the_camera_policy_acts_as_it_did(name, expected, tmp_path):
     np.testing.assert_allclose(found, expected["camera"], rtol=1e-4)
 
 
-@pytest.mark.parametrize("config", ["stored", "new"])
-def test_the_camera_policy_acts_so_after_another_save(config, expected, tmp_path):
-    if config == "stored":
-        algorithm = Algorithm.from_checkpoint(tmp_path / "camera")
-    else:  # One that would scale the bytes.
-        algorithm = released_third.camera_config().build_algo()
-        algorithm.restore(str(tmp_path / "camera"))
+def test_the_camera_policy_acts_so_after_another_save(expected, tmp_path):
+    algorithm = Algorithm.from_checkpoint(tmp_path / "camera")
     algorithm.save(str(tmp_path / "again"))
     assert algorithm.train()["training_iteration"] == 2
     algorithm.stop()

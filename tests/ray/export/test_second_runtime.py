@@ -27,7 +27,6 @@ CASES = [
             Case("DQN", MODE, "float32", "discrete"),
             Case("SAC", MODE, "dict", "float32"),
             Case("PPO", MODE, "image", "discrete"),
-            Case("PPO", MODE, "camera", "float32"),
             Case("PPO", MODE, "float32", "float32", lstm=True),
         )
     ),

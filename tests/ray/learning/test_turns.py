@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -185,6 +186,21 @@ def test_a_replay_buffer_gives_each_action_its_reward(buffer):
     steps = stored.sample(400, n_step=1, gamma=0.9)
     found = {(it.agent_id, it.get_observations(0).item(), it.get_rewards(0)) for it in steps}
     assert found == {(a, turn + 1, it) for a in "abc" for turn, it in enumerate(earned(a))}
+
+
+def test_an_actor_is_told_all_that_it_has_earned_since_its_last_turn():
+    from rllib_evaluate.playing import Separate, play
+
+    told = defaultdict(list)
+
+    def actor_for(agent):
+        actor = SimpleNamespace(act=lambda seen, reward, info: told[agent].append(reward) or 0)
+        return SimpleNamespace(twin=lambda: actor)
+
+    assert play(Separate(actor_for), CardTable({}), seed=0).total == sum(RETURNS.values())
+    assert {agent: told[agent][: TURNS.count(agent)] for agent in "abc"} == {
+        agent: [0, *earned(agent)[:-1]] for agent in "abc"
+    }
 
 
 def test_the_old_stack_counts_every_reward_and_looks_back_by_own_steps():
