@@ -30,7 +30,7 @@ class Scaling:
         """`found` has a table, or None, for each part in which the observations arrive."""
         self._layout = [it if it is None else (it.shape, tables.Kinds.of(it)) for it in found]
         self.neutral = _end_to_end([tables.neutral(it.shape[1:]) for it in found if it is not None])
-        self.values = _end_to_end([it for it in found if it is not None]) if is_on else None
+        self.values: Any = _end_to_end([it for it in found if it is not None]) if is_on else None
         self.variable: Any = None  # For TensorFlow, which may have traced the model already.
 
     def fill(self, restored: Any, seen: Any, model: Any) -> None:
