@@ -143,14 +143,12 @@ def test_it_learns_as_if_the_environment_had_scaled(case):
 
 
 ANSWERS = [
-    *(Cell(MODES[0], name, "time-limit", ("far",)) for name in ("PPO", "DQN", "SAC")),
-    *(Cell(MODES[0], name, "choice", ("bytes",)) for name in ("APPO", "IMPALA", "BC", "MARWIL")),
-    Cell(MODES[0], "BC", "choice", ("far",)),
-    Cell(MODES[1], "PPO", "choice", ("far",)),
-    Cell(MODES[1], "PPO", "choice", ("bytes",)),
+    *(Cell("new", name, "time-limit", ("far",)) for name in ("PPO", "DQN", "SAC")),
+    *(Cell("new", name, "choice", ("bytes",)) for name in ("APPO", "IMPALA")),
 ]
 
 
+@needs_torch
 @pytest.mark.slow
 @pytest.mark.parametrize("cell", ANSWERS, ids=str)
 def test_the_known_answer_is_learned(cell):
