@@ -1,10 +1,14 @@
 """Compares an actor with the actions that an environment receives from RLlib."""
 
+import contextlib
+import io
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tree
 
 
@@ -14,7 +18,8 @@ def steer(actor, robot):
     (observation, _), reward, done, actions = robot.reset(), 0.0, False, []
     while not done:
         actions.append(actor.act(observation, reward))
-        observation, reward, done, *_ = robot.step(actions[-1])
+        observation, reward, terminated, truncated, _ = robot.step(actions[-1])
+        done = terminated or truncated
     return actions
 
 
@@ -49,3 +54,29 @@ def shake(algorithm):
 def evaluate(*arguments, **options):
     command = [Path(sys.executable).with_name("rllib-evaluate"), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def command(*arguments):
+    """The same in this process, which has imported RLlib already: status, output and errors."""
+    from rllib_evaluate import cli
+
+    printed, errors = io.StringIO(), io.StringIO()
+    with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(printed):
+        patch.setattr(sys, "argv", ["rllib-evaluate", *map(str, arguments)])
+        patch.setattr(sys, "path", list(sys.path))
+        patch.setattr(sys, "stderr", errors)
+        patch.setenv("RAY_ENABLE_AUTO_CONNECT", "1")
+        return cli.main(), printed.getvalue(), errors.getvalue()
+
+
+def returns(*arguments):
+    """Of two episodes."""
+    status, printed, errors = command(*arguments, "--episodes", 2, "--json")
+    assert status == 0, errors
+    return json.loads(printed)["returns"]
+
+
+def refusal(*arguments):
+    status, printed, errors = command(*arguments)
+    assert (status, printed) == (1, ""), errors
+    return errors

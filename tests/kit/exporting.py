@@ -45,7 +45,8 @@ def drive(file, robot):
         leaves = named("action", parts)
         assert {n: a.dtype for n, a in given.items()} == {n: s.dtype for n, s in leaves.items()}
         actions.append(tree.unflatten_as(parts, [given[name][0] for name in leaves]))
-        observation, reward, done, *_ = robot.step(actions[-1])
+        observation, reward, terminated, truncated, _ = robot.step(actions[-1])
+        done = terminated or truncated
     return actions
 
 

@@ -45,4 +45,5 @@ def test_the_page(workshop, host_build, tmp_path, request):
     assert "Iteration 4\n" in printed
     earned = re.search(r"My own loop earned (\S+)", printed)[1]
     assert f"Episode 1: return {earned} in" in printed and float(earned) > 10
+    assert "Episode 10: return" in printed and printed.count("Mean return") == 4
     assert (tmp_path / "team.gif").read_bytes().startswith(b"GIF8")

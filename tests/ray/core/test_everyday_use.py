@@ -1,6 +1,5 @@
 """What a researcher meets around training: paths, Tune's table, wrappers."""
 
-import logging
 from pathlib import Path
 
 import gymnasium as gym
@@ -95,24 +94,3 @@ class Zoo:
 @pytest.mark.parametrize("wrapper", [PettingZooEnv, ParallelPettingZooEnv])
 def test_pettingzoos_wrappers_render(wrapper):
     assert wrapper(Zoo()).render().sum() == 48
-
-
-@pytest.mark.parametrize("runners", [0, pytest.param(1, marks=pytest.mark.slow)])
-def test_a_wrapper_that_learns_gets_a_warning(runners, caplog, tmp_path):
-    from rllib_evaluate.environments import lost_statistics
-
-    def warnings_for(wrapper):
-        tune.register_env("wrapped", lambda _: wrapper(gym.make("CartPole-v1")))
-        caplog.clear()
-        with built(small_ppo(runners).environment("wrapped")) as algorithm:
-            algorithm.save(str(tmp_path))
-        return list({line for line in caplog.messages if "learns statistics" in line})
-
-    logging.getLogger("ray.rllib").addHandler(caplog.handler)
-    warned = warnings_for(
-        lambda env: gym.wrappers.TimeLimit(gym.wrappers.NormalizeObservation(env), 9)
-    )
-    assert warned and "MeanStdFilter" in warned[0], "no warning"
-    assert lost_statistics(tmp_path) == warned
-    assert "NormalizeReward" in warnings_for(gym.wrappers.NormalizeReward)[0]
-    assert warnings_for(gym.wrappers.RecordEpisodeStatistics) == lost_statistics(tmp_path) == []

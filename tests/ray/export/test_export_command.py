@@ -27,6 +27,7 @@ CASE = Case("PPO", stack.MODES[0], "camera", "dict", filter=True, team=True)
 # The files that an export reads.
 NEEDED = (
     [
+        "algorithm_state.pkl",
         "class_and_ctor_args.pkl",
         "env_runner/env_to_module_connector/class_and_ctor_args.pkl",
         "env_runner/env_to_module_connector/MeanStdFilter/state.pkl",
@@ -118,6 +119,7 @@ def test_a_refusal_is_one_message(checkpoint, tmp_path):
     assert ran.stderr.endswith("needs a choice. Give --policy one of: left, right.\n")
     assert "Traceback" not in ran.stderr
     assert "pickle" in command("--help").stdout
+    assert b"pickle" in subprocess.check_output([sys.executable, "-m", "rllib_export", "--help"])
 
 
 @pytest.mark.parametrize("name", NEEDED)
@@ -144,6 +146,7 @@ def test_wrong_arguments_say_the_way_out(checkpoint, tmp_path):
         ("x" * 300, file, {}, "A path cannot be used.*too long"),
         (tmp_path, file, {}, "is no checkpoint of an RLlib algorithm"),
         (sys.executable, file, {}, "is no checkpoint of an RLlib algorithm"),
+        (shutil.make_archive(checkpoint, "zip", checkpoint), file, {}, "Unpack it"),
         (part.parent, file, {}, "only a part of a checkpoint. Name .*run 1"),
         (checkpoint, tmp_path, {}, "is a folder"),
         (checkpoint, tmp_path / "new/policy.onnx", {}, "There is no folder"),
@@ -174,6 +177,11 @@ def test_a_tune_trial_gives_its_last_checkpoint(tmp_path):
     shutil.copytree(result.path, tmp_path / "run/second")
     with pytest.raises(ExportError, match=r"(?s)several trials.*run/second"):
         export(tmp_path / "run", tmp_path / "policy.onnx")
+    (tmp_path / "run/second/result.json").write_text(
+        '{"env_runners": {"episode_return_mean": 9e9}}'
+    )
+    best = export(tmp_path / "run", tmp_path / "policy.onnx", best=True)
+    assert best.checkpoint == f"{tmp_path}/run/second/checkpoint_000001"
 
 
 OWN_MODEL = """

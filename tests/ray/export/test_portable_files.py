@@ -1,4 +1,4 @@
-"""--float32, --env, and what an export refuses to keep quiet about."""
+"""--float32, --env, and weights that an export refuses."""
 
 import importlib
 import json
@@ -86,11 +86,3 @@ def test_weights_that_are_not_finite_are_refused(tmp_path):
     checkpoint = saved(PPOConfig().environment("CartPole-v1"), tmp_path, diverge)
     with pytest.raises(ExportError, match="not finite"):
         export(checkpoint, tmp_path / "policy.onnx")
-
-
-def test_it_repeats_the_warning_about_a_wrapper_that_learns(tmp_path, caplog):
-    tune.register_env("normalized", lambda _: gym.wrappers.NormalizeObservation(Slider()))
-    checkpoint = saved(PPOConfig().environment("normalized"), tmp_path)
-    caplog.clear()
-    (warning,) = export(checkpoint, tmp_path / "policy.onnx").warnings
-    assert "MeanStdFilter" in warning and warning in caplog.text

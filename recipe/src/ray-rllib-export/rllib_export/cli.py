@@ -19,7 +19,7 @@ def parser() -> argparse.ArgumentParser:
         epilog=command.TRUST,
     )
     add = parser.add_argument
-    add("checkpoint", metavar="CHECKPOINT", help="an algorithm's checkpoint, or a trial's folder")
+    add("checkpoint", metavar="CHECKPOINT", help="also the folder of a trial or a sweep")
     add("file", metavar="POLICY.onnx", help="the file to write")
     add("--float32", action="store_true", help="leave no float64 in the file, inputs included")
     add("--env", metavar="ID", help="also check the file over episodes of this environment")

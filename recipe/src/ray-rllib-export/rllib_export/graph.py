@@ -44,8 +44,8 @@ def numbered(prefix: str, nested: Any) -> list[str]:
 
 
 class Graph:
-    def __init__(self, float32: bool = False) -> None:
-        self.float32, self._opset = float32, OPSET
+    def __init__(self, float32: bool = False, reward_divisor: float = 1.0) -> None:
+        self.float32, self.reward_divisor, self._opset = float32, reward_divisor, OPSET
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._inputs: dict[str, Value] = {}

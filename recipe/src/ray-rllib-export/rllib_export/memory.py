@@ -51,4 +51,5 @@ def recent(graph: Graph, value: Value, count: int, repeat_first: bool = False) -
 
 
 def previous_reward(graph: Graph) -> Value:
-    return graph.input("prev_reward", FLOAT, [])
+    raw = graph.input("prev_reward", FLOAT, [])
+    return raw if graph.reward_divisor == 1 else graph.arithmetic("Div", raw, graph.reward_divisor)

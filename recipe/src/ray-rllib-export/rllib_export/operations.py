@@ -8,6 +8,7 @@ import numpy as np
 import tree
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from ray.rllib.utils.numpy import SMALL_NUMBER
+from rllib_evaluate.scaling import Scaling
 
 from . import spaces
 from .graph import FLOAT, Graph, Value
@@ -37,14 +38,10 @@ def filtered(graph: Graph, observation: Any, mean_std_filter: Any) -> Any:
     def one(value: Value, seen: Any, shape: Any) -> Value:
         if shape is None:
             return value
-        _note_typical(graph, value, seen)
-        result = graph.cast(value, FLOAT if graph.float32 else np.promote_types(value.dtype, FLOAT))
+        _note_typical(graph, value, seen.mean, seen.std)
+        result = _as_floats(graph, value)
         if mean_std_filter.demean:
-            result = graph.arithmetic("Sub", result, seen.mean)
-            # A sensor that barely moves around a large value would show the mean's rounding.
-            rounding = seen.mean - np.asarray(seen.mean, result.dtype)
-            if np.any(abs(rounding) > 1e-6 * seen.std):
-                result = graph.arithmetic("Sub", result, rounding)
+            result = _centred(graph, result, seen.mean, seen.std)
         if mean_std_filter.destd:
             result = graph.arithmetic("Div", result, seen.std + SMALL_NUMBER)
         if mean_std_filter.clip:
@@ -55,12 +52,32 @@ def filtered(graph: Graph, observation: Any, mean_std_filter: Any) -> Any:
     return tree.unflatten_as(observation, [one(*leaf) for leaf in zip(*leaves, strict=True)])
 
 
-def _note_typical(graph: Graph, value: Value, seen: Any) -> None:
+def normalized(graph: Graph, value: Value, scaling: Scaling) -> Value:
+    """What Gymnasium's NormalizeObservation answers once it is frozen."""
+    _note_typical(graph, value, scaling.mean, scaling.deviation)
+    centred = _centred(graph, _as_floats(graph, value), scaling.mean, scaling.deviation)
+    return graph.cast(graph.arithmetic("Div", centred, scaling.deviation), FLOAT)
+
+
+def _as_floats(graph: Graph, value: Value) -> Value:
+    return graph.cast(value, FLOAT if graph.float32 else np.promote_types(value.dtype, FLOAT))
+
+
+def _centred(graph: Graph, value: Value, mean: Any, deviation: Any) -> Value:
+    result = graph.arithmetic("Sub", value, mean)
+    # A sensor that barely moves around a large value would show the mean's rounding.
+    rounding = mean - np.asarray(mean, result.dtype)
+    if np.any(abs(rounding) > 1e-6 * deviation):
+        result = graph.arithmetic("Sub", result, rounding)
+    return result
+
+
+def _note_typical(graph: Graph, value: Value, mean: Any, deviation: Any) -> None:
     start = 0
     for name, size in value.runs:
         if name:
             run = slice(start, start + size)
-            graph.typical[name] = np.ravel(seen.mean)[run], np.ravel(seen.std)[run]
+            graph.typical[name] = np.ravel(mean)[run], np.ravel(deviation)[run]
         start += size
 
 

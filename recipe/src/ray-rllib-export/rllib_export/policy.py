@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from rllib_evaluate.scaling import Scaling
+
 from .graph import Graph
 
 # Each step's observation, and the reward that came with it.
@@ -25,6 +27,7 @@ class Policy(Protocol):
     algorithm: str
     observation_space: Any
     action_space: Any
+    scaling: Scaling
 
     def weights(self) -> Any:
         """Nested arrays."""

@@ -55,16 +55,16 @@ def check(
 
     def mean_return(make_team: Callable[[Any], Team], who: str) -> float:
         print(f"Playing {EPISODES} episodes of {name} with {who}", file=sys.stderr)
-        with contextlib.closing(environments.make(checkpoint, name)) as env:
+        with contextlib.closing(environments.make(checkpoint, name, {})) as env:
             team = make_team(env)
             mean = statistics.fmean(playing.play(team, env, i).total for i in range(EPISODES))
         if not getattr(team, "has_played", True):
             raise ExportError(f"{policy.id} plays no agent of {name}. Name another environment.")
         return mean
 
-    def rllib(env: Any) -> Team:
+    def rllib(env: Any, raw: bool = False) -> Team:
         alone = not playing.has_several_agents(env)
-        return teams.team_for(checkpoint, env, policy.id if alone else None, agent)
+        return teams.team_for(checkpoint, env, policy.id if alone else None, agent, raw)
 
     def with_the_file(env: Any) -> Team:
         mapping = teams.mapping_of(checkpoint) if playing.has_several_agents(env) else None
@@ -73,8 +73,9 @@ def check(
             is_chosen = agent is None or str(agent) == str(one)
             return not mapping or (is_chosen and teams.policy_of(mapping, one) == policy.id)
 
-        file = teams.separate(lambda _: exported, env)
-        return _Substituted(rllib(env), file, plays, policy.action_space)
+        actor = exported.suited_to(env)
+        file = teams.separate(lambda _: actor, env)
+        return _Substituted(rllib(env, raw=True), file, plays, policy.action_space)
 
     return Returns(
         name, EPISODES, mean_return(with_the_file, "the file"), mean_return(rllib, "RLlib")

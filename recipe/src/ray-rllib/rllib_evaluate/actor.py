@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Tuple
 
 from .errors import PolicyError
+from .scaling import Scaling
 
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -21,6 +22,8 @@ class Actor(abc.ABC):
     algorithm: str
     observation_space: Any
     action_space: Any
+    reads_rewards = False
+    scaling = Scaling()
 
     @abc.abstractmethod
     def reset(self) -> None:
@@ -28,7 +31,8 @@ class Actor(abc.ABC):
 
     def act(self, observation: Any, reward: float = 0.0, info: Any = None) -> Any:
         """`reward` and `info` are those that came with this raw observation."""
-        observation = conformed(self.observation_space, observation)
+        observation = self.scaling.observation(conformed(self.observation_space, observation))
+        reward = self.scaling.reward(reward)
         if fault := _fault("observation", observation) or _fault("reward", reward):
             return self._act_despite(fault, observation, reward, info or {})
         return self._act(observation, reward, info or {})
@@ -56,6 +60,14 @@ class Actor(abc.ABC):
 
     @abc.abstractmethod
     def _act(self, observation: Any, reward: float, info: Any) -> Any: ...
+
+    def scaled(self, scaling: Scaling) -> Self:
+        """The same policy, with `scaling` in the place of the wrappers that it trained behind."""
+        twin = self.twin()
+        twin.scaling = scaling
+        if scaling.raw_space is not None:
+            twin.observation_space = scaling.raw_space
+        return twin
 
     def twin(self) -> Self:
         """The same policy, for another agent or environment."""

@@ -15,7 +15,9 @@ from ray.rllib._distro.checkpoints import contents, numpy_pickles, other_python,
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.utils.checkpoints import try_import_msgpack
+from ray.rllib.utils.serialization import deserialize_type
 
+from . import sweeps
 from .errors import PolicyError, explained
 
 DAMAGED = (
@@ -26,8 +28,8 @@ CONSTRUCTOR = "class_and_ctor_args.pkl"
 _MARKS = ("algorithm_state.*", "rllib_checkpoint.json")
 
 
-def find(path: Path) -> Path:
-    """`path` itself, or the last checkpoint of the trial in it."""
+def find(path: Path, best: bool = False) -> Path:
+    """`path` itself, or the last checkpoint of the only or the best trial in it."""
     if not path.exists():
         raise PolicyError(f"There is no {path}. Name the folder that the algorithm was saved in.")
     if _is_checkpoint(settled := staging.settled(path)):
@@ -36,8 +38,7 @@ def find(path: Path) -> Path:
         raise PolicyError(f"{path} is only a part of a checkpoint. Name {whole}.")
     trials = [path] if _last_of(path) else sorted(filter(_last_of, path.glob("*/")))
     if len(trials) > 1:
-        listed = "".join(f"\n  {trial}" for trial in trials)
-        raise PolicyError(f"{path} holds several trials. Name one of them:{listed}")
+        trials = [sweeps.choose(path, trials, best)]
     if trials and (last := _last_of(trials[0])) and _is_checkpoint(last := staging.settled(last)):
         return last
     raise PolicyError(
@@ -94,7 +95,10 @@ def config_in(checkpoint: Path) -> Any:
             algorithm, arguments, keywords = constructor(checkpoint)
             saved = arguments[0] if arguments else keywords["config"]
             return type(algorithm.get_default_config()).from_state(saved)
-        saved = read(checkpoint, "algorithm_state")["config"]
+        state = read(checkpoint, "algorithm_state")
+        saved = state["config"]
+        if state.get("env_is_class"):  # In msgpack, which holds only its name.
+            saved = saved | {"env": deserialize_type(saved["env"])}
         return AlgorithmConfig().update_from_dict(saved) if isinstance(saved, dict) else saved
 
 

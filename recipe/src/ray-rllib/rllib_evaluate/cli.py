@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import command
 
@@ -29,6 +29,13 @@ def _at_least(least: int) -> Callable[[str], int]:
     return whole_number
 
 
+def _json_object(text: str) -> dict[str, Any]:
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(found := json.loads(text), dict):
+            return found
+    raise argparse.ArgumentTypeError("""give a JSON object, as in '{"g": 2.0}'""")
+
+
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="rllib-evaluate",
@@ -36,9 +43,11 @@ def parser() -> argparse.ArgumentParser:
         epilog=command.TRUST,
     )
     add = parser.add_argument
-    add("source", metavar="CHECKPOINT|POLICY.onnx", help="also a trial's folder")
-    add("--env", metavar="ID", help="default: the checkpoint's own environment")
+    add("source", metavar="CHECKPOINT|POLICY.onnx", help="also the folder of a trial or a sweep")
+    add("--env", metavar="ID", help="default: the environment that the policy was trained in")
+    add("--env-config", type=_json_object, metavar="JSON", help="changes to its env_config")
     add("--episodes", type=_at_least(1), default=10, metavar="N", help="default: %(default)s")
+    add("--max-steps", type=_at_least(1), metavar="N", help="end each episode after N steps")
     add("--seed", type=_at_least(0), default=0, metavar="N", help="episode i is reset with N + i")
     add("--video", metavar="FILE", help="film the first episode; a .gif needs no ffmpeg")
     command.add_choices(parser)
@@ -47,9 +56,9 @@ def parser() -> argparse.ArgumentParser:
 
 def _scores(options: argparse.Namespace) -> list[Score]:
     # Only now, because RLlib takes seconds to import and `--help` does without it.
-    from . import environments, playing, sources, teams, video
+    from . import environments, normalizing, playing, sources, teams, video
 
-    source, scores = sources.find(options.source), list[playing.Score]()
+    source, scores = sources.find(options.source, options.best), list[playing.Score]()
     file, camera, shown = (
         options.video and sources.local_path(options.video),
         None,
@@ -68,15 +77,17 @@ def _scores(options: argparse.Namespace) -> list[Score]:
     with contextlib.ExitStack() as ending:
         frames = file and Path(ending.enter_context(video.film_to(file)))
         sources.import_all(options.imports)
-        env = environments.make(source, options.env, to_film=bool(file))
+        env = environments.make(source, options.env, options.env_config, to_film=bool(file))
         ending.callback(env.close)
         team = teams.team_for(source, env, options.policy, options.agent)
-        for warning in environments.lost_statistics(source):
+        for warning in normalizing.losses_of(source):
             print(f"warning: {warning}", file=sys.stderr)
         camera = video.Camera(env, frames) if file else None
         print(f"Playing {options.episodes} episodes", file=sys.stderr)
         for episode in range(options.episodes):
-            scores.append(playing.play(team, env, options.seed + episode, watch))
+            scores.append(playing.play(team, env, options.seed + episode, watch, options.max_steps))
+        if cut := sum(score.is_cut_short for score in scores):
+            print(f"--max-steps ended {cut} of the {len(scores)} episodes", file=sys.stderr)
         if camera:
             camera.write(file)
             print(f"Wrote {file}", file=sys.stderr)

@@ -19,6 +19,7 @@ TRUST = (
 
 def add_choices(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    add("--best", action="store_true", help="take the trial of a sweep with the highest return")
     add("--policy", metavar="ID", help="which policy, if there are several")
     add("--agent", metavar="ID", help="which agent, if a policy's agents have filters of their own")
     add(

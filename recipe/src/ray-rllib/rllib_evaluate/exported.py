@@ -13,7 +13,9 @@ import tree
 from gymnasium import spaces
 
 from .actor import Actor
+from .env_memory import Remembered
 from .errors import PolicyError, explained
+from .scaling import Scaling
 
 FORMAT_VERSION = 1
 
@@ -86,11 +88,27 @@ class ExportedActor(Actor):
             self.id, self.algorithm = metadata["policy"], metadata["algorithm"]
             self.observation_space = _space(json.loads(metadata["observation_space"]))
             self.action_space = _space(json.loads(metadata["action_space"]))
+            self.environment = Remembered.from_metadata(metadata)
+            self._normalized = json.loads(metadata.get("normalized", "{}"))
         if policy is not None and str(policy) != self.id:
             raise PolicyError(f"{name} holds only the policy '{self.id}'. Drop --policy.")
         self._types = input_types(self._session)
         self._outputs = [tensor.name for tensor in self._session.get_outputs()]
         self.reset()
+
+    def suited_to(self, env: Any) -> Actor:
+        """The file has taken the place of the environment's normalising wrappers."""
+        if not self._normalized:
+            return self
+        from . import normalizing
+
+        if self._normalized["observations"]:
+            normalizing.pass_observations_through(env)
+        # The returns are then in the checkpoint's unit, but the file reads raw rewards.
+        rewards = self._normalized["rewards"]
+        if rewards and not normalizing.freeze_in(env, rewards):
+            return self.scaled(Scaling(reward_divisor=1 / normalizing.deviation(rewards[0])))
+        return self
 
     def reset(self) -> None:
         states = (tensor for tensor in self._session.get_inputs() if tensor.name == "state")

@@ -90,6 +90,7 @@ class NewStackActor(Actor):
         self.observation_space, self.action_space = (
             space if self._agent is None else space[self._agent] for space in spaces
         )
+        self.reads_rewards = new_stack_parts.reads_rewards(self._before)
         self.reset()
 
     def reset(self) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ray.rllib.connectors.common import AgentToModuleMapping, NumpyToTensor
-from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.connectors.env_to_module import MeanStdFilter, PrevActionsPrevRewards
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 
@@ -82,6 +82,16 @@ def _pipelines_from_config(checkpoint: Path, module: Any) -> list[Any]:
         config.build_env_to_module_connector(spaces=spaces),
         config.build_module_to_env_connector(spaces=spaces),
     ]
+
+
+def reads_rewards(pipeline: Any) -> bool:
+    """A user's own connector may."""
+    return any(
+        piece.n_prev_rewards
+        if type(piece) is PrevActionsPrevRewards
+        else not type(piece).__module__.startswith("ray.")
+        for piece in pipeline.connectors
+    )
 
 
 def mappings_in(pipeline: Any) -> list[Any]:

@@ -48,6 +48,8 @@ class OldStackActor(Actor):
             _require_every_variable(self._policy, state["weights"])
         self.observation_space = get_original_space(self._policy.observation_space)
         self.action_space = self._policy.action_space
+        views = self._policy.model.view_requirements
+        self.reads_rewards = any(view.data_col == "rewards" for view in views.values())
         for piece in self._policy.agent_connectors.connectors:
             if hasattr(piece, "filter"):
                 piece.in_eval()

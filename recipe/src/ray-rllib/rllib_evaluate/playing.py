@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from .actor import Actor
 from .errors import explained
+from .scaling import Scaling
 
 
 class Turn(NamedTuple):
@@ -55,18 +57,40 @@ class Separate:
         return actions
 
 
+class Scaled:
+    """A team that takes raw observations and rewards."""
+
+    def __init__(self, team: Team, scaling_for: Callable[[Any], Scaling]) -> None:
+        self._team, self._scaling_for = team, functools.cache(scaling_for)
+
+    def reset(self) -> None:
+        self._team.reset()
+
+    def respond(self, turn: Turn) -> dict[Any, Any]:
+        seen = {a: self._scaling_for(a).observation(raw) for a, raw in turn.observations.items()}
+        rewards = {a: self._scaling_for(a).reward(raw) for a, raw in turn.rewards.items()}
+        return self._team.respond(turn._replace(observations=seen, rewards=rewards))
+
+
 @dataclass
 class Score:
     # Of all agents together, as in RLlib's `episode_return_mean`.
     total: float = 0.0
     steps: int = 0
+    is_cut_short: bool = False
 
 
 def has_several_agents(env: Any) -> bool:
     return any(base.__name__ == "MultiAgentEnv" for base in type(env.unwrapped).__mro__)
 
 
-def play(team: Team, env: Any, seed: int, watch: Callable[[Score], object] = id) -> Score:
+def play(
+    team: Team,
+    env: Any,
+    seed: int,
+    watch: Callable[[Score], object] = id,
+    max_steps: int | None = None,
+) -> Score:
     """One episode. `watch` is called after the reset, and after each step."""
     several, score = has_several_agents(env), Score()
     failed = "The environment failed", "Mend it, or name another with --env."
@@ -75,7 +99,7 @@ def play(team: Team, env: Any, seed: int, watch: Callable[[Score], object] = id)
         seen, info = env.reset(seed=seed)
     turn = Turn(seen, {}, {}, {}, info) if several else Turn.of_one(None, seen, 0.0, info)
     watch(score)
-    while not turn.ends("__all__"):
+    while not turn.ends("__all__") and score.steps != max_steps:
         with explained("The policy cannot act", "Use the environment that it was trained in."):
             actions = team.respond(turn)
         with explained(*failed):
@@ -88,4 +112,5 @@ def play(team: Team, env: Any, seed: int, watch: Callable[[Score], object] = id)
         score.total += sum(map(float, turn.rewards.values()))
         score.steps += 1
         watch(score)
+    score.is_cut_short = not turn.ends("__all__")
     return score

@@ -14,7 +14,7 @@ from gymnasium.spaces import Box, Dict, Tuple
 from . import sources
 from .actor import Actor
 from .errors import PolicyError, explained
-from .playing import Separate, Team, has_several_agents
+from .playing import Scaled, Separate, Team, has_several_agents
 
 
 def _layout(space: Any, with_bounds: bool) -> Any:
@@ -77,9 +77,9 @@ def policy_of(mapping: Callable[..., Any], agent: Any) -> Any:
             return mapping(agent, episode, worker=None)
 
 
-def _together(checkpoint: Path, policy: str | None, env: Any) -> Team | None:
+def _together(checkpoint: Path, policy: str | None, env: Any, statistics: Any) -> Team | None:
     """The new API stack's connectors see all agents in one episode, and may count on that."""
-    from . import checkpoints, new_stack, new_stack_parts
+    from . import checkpoints, new_stack, new_stack_parts, normalizing
 
     checkpoints.require_framework("torch")
     with explained(f"{checkpoint} cannot be opened", checkpoints.DAMAGED):
@@ -92,18 +92,30 @@ def _together(checkpoint: Path, policy: str | None, env: Any) -> Team | None:
         if agent not in seen.keys():  # noqa: SIM118 (`in` asks a space whether it holds a value.)
             return None
         _require_fit((seen[agent], sent[agent]), env, agent)
-    return new_stack.Pipelines(modules, before, after, mapping_of(checkpoint, policy and name))
+    team = new_stack.Pipelines(modules, before, after, mapping_of(checkpoint, policy and name))
+    reads_rewards = new_stack_parts.reads_rewards(before)
+    return Scaled(team, lambda agent: normalizing.scaling_for(statistics, agent, reads_rewards))
 
 
-def team_for(source: Path, env: Any, policy: str | None, agent: object = None) -> Team:
-    """With `policy`, that one plays every agent."""
-    if source.is_file() or not has_several_agents(env):
-        actor = sources.actor(source, policy, agent)
+def team_for(
+    source: Path, env: Any, policy: str | None, agent: object = None, raw: bool = False
+) -> Team:
+    """With `policy`, that one plays every agent. With `raw`, `env` is not to normalise."""
+    if source.is_file():
+        actor = sources.actor(source, policy, agent, env)
         return separate(lambda _: actor, env)
-    from . import checkpoints
+    from . import checkpoints, normalizing
 
-    if checkpoints.is_new_stack(source) and (team := _together(source, policy, env)):
+    left = normalizing.freeze_in(env, normalizing.kept_in(source), raw)
+    if not has_several_agents(env):
+        actor = normalizing.scaled(sources.bare_actor(source, policy, agent), source, left, agent)
+        return separate(lambda _: actor, env)
+    if checkpoints.is_new_stack(source) and (team := _together(source, policy, env, left)):
         return team
     mapping = mapping_of(source, policy)
-    actor_of = functools.cache(lambda name: sources.actor(source, name, agent))
-    return separate(lambda one: actor_of(policy_of(mapping, one)), env)
+    bare_actor = functools.cache(lambda name: sources.bare_actor(source, name, agent))
+
+    def actor_of(one: Any) -> Actor:
+        return normalizing.scaled(bare_actor(policy_of(mapping, one)), source, left, one)
+
+    return separate(actor_of, env)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import GifImagePlugin, Image, ImageChops
 
 from .errors import PolicyError, explained
 
@@ -37,6 +37,26 @@ def film_to(file: Path) -> tempfile.TemporaryDirectory[str]:
         return tempfile.TemporaryDirectory(dir=file.parent, prefix=".rllib-evaluate-")
 
 
+def _write_gif(frames: list[Path], file: Path, milliseconds: int) -> None:
+    """One frame at a time. Pillow's own `save` holds them all in memory."""
+    previous = None
+    with file.open("wb") as stream:
+        for frame in frames:
+            with Image.open(frame) as opened:
+                picture = opened.resize(previous.size) if previous else opened.copy()
+            box = (0, 0, *picture.size)
+            if previous:  # Only what has changed, which is a pixel at least.
+                box = ImageChops.difference(picture, previous).getbbox() or (0, 0, 1, 1)
+            part = picture.crop(box).convert("P", palette=Image.Palette.ADAPTIVE)
+            if not previous:
+                stream.writelines(GifImagePlugin.getheader(part, info={"loop": 0})[0])
+            options = {"duration": milliseconds, "disposal": 1, "include_color_table": True}
+            stream.writelines(blocks := GifImagePlugin.getdata(part, box[:2], **options))
+            blocks.clear()  # Pillow keeps them in a class, which only the garbage collector frees.
+            previous = picture
+        stream.write(b";")
+
+
 class Camera:
     def __init__(self, env: Any, folder: Path) -> None:
         self._env, self._folder = env, folder
@@ -57,9 +77,7 @@ class Camera:
         whole = self._folder / f"whole{file.suffix.lower()}"
         with explained(f"{file} cannot be written", "Name another file."):
             if whole.suffix == ".gif":
-                frames = map(Image.open, sorted(self._folder.glob("*.png")))
-                options = {"save_all": True, "duration": round(1000 / self._rate), "loop": 0}
-                next(frames).save(whole, append_images=frames, **options)
+                _write_gif(sorted(self._folder.glob("*.png")), whole, round(1000 / self._rate))
             else:
                 command = ["ffmpeg", "-loglevel", "error", "-framerate", str(self._rate)]
                 command += ["-i", "%09d.png", "-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2"]

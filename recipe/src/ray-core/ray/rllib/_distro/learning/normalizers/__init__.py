@@ -1,0 +1,1 @@
+"""Keeps what Gymnasium's NormalizeObservation and NormalizeReward learn, which RLlib loses."""
