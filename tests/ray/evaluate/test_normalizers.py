@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import ray
 import rllib_evaluate
+import tree
 from acting import assert_same_actions, refusal, returns, shake, steer
 from gymnasium.wrappers import NormalizeObservation
 from ray.rllib._distro import flavour
@@ -17,7 +18,7 @@ from ray.rllib.utils.checkpoints import convert_to_msgpack_checkpoint
 from rllib_evaluate import PolicyError, sources
 from scenarios import normalized_worlds as worlds
 from scenarios.normalized_worlds import Normalized, envs_of, statistics, tiny
-from scenarios.processes import run_on_stock, run_python
+from scenarios.processes import run_on_stock
 from scenarios.scored_worlds import Slider
 from small_runs import eventually, on_runners
 from training import built
@@ -294,28 +295,30 @@ def test_envs_that_are_actors(patient_ray, tmp_path):
     assert len(stored) == 2 and sum(record[0]["count"] for record in stored) > 40
 
 
-TRAINING = """
-import hashlib, sys, numpy as np, ray, tree
+@only_torch
+def test_keeping_them_does_not_change_a_seeded_run(monkeypatch):
+    def weights():
+        with stopping(tiny(worlds.Holder, num_envs_per_env_runner=2).build_algo()) as algorithm:
+            for _ in range(3):
+                algorithm.train()
+                algorithm.get_state()
+            return np.hstack([np.ravel(part) for part in tree.flatten(algorithm.get_weights())])
+
+    kept = weights()
+    monkeypatch.setattr("ray.rllib._distro.learning.normalizers.hooks._keeper", lambda _: None)
+    np.testing.assert_array_equal(kept, weights())
+
+
+RESUMING = """
+import sys, ray
 from ray.rllib.algorithms.algorithm import Algorithm
-from scenarios.normalized_worlds import Holder, tiny
 
 ray.init(num_cpus=2, include_dashboard=False)
-algorithm = tiny(Holder).build_algo()
-for _ in range(3):
-    algorithm.train()
-    algorithm.save(sys.argv[1])
-weights = tree.flatten(algorithm.get_weights())
-print("weights", hashlib.sha256(b"".join(np.asarray(w).tobytes() for w in weights)).hexdigest())
-print("iteration", Algorithm.from_checkpoint(sys.argv[2]).train()["training_iteration"])
+print("iteration", Algorithm.from_checkpoint(sys.argv[1]).train()["training_iteration"])
 """
 
 
 @only_torch
 @pytest.mark.slow
-def test_training_is_stock_rays_which_resumes_the_checkpoint(tmp_path):
-    def lines(run, *folders):
-        printed = run(TRAINING, *(str(tmp_path / name) for name in folders)).splitlines()
-        return [line for line in printed if line.startswith(("weights", "iteration"))]
-
-    ours = lines(run_python, "ours", "ours")
-    assert ours == lines(run_on_stock, "stock", "ours") and ours[1] == "iteration 4"
+def test_stock_ray_resumes_the_checkpoint(saved):
+    assert "iteration 2" in run_on_stock(RESUMING, str(saved[0]))
