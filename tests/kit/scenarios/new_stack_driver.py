@@ -1,7 +1,6 @@
 """How test_promise.py drives the PyTorch flavour, on RLlib's new API stack."""
 
 import copy
-import functools
 import tempfile
 from pathlib import Path
 from unittest import mock
@@ -15,10 +14,6 @@ from ray.rllib.connectors.common.flatten_observations import FlattenObservations
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.learner.learner import Learner
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
-from ray.rllib.offline.offline_data import OfflineData
-from ray.rllib.offline.offline_prelearner import OfflinePreLearner
-from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
-from ray.rllib.utils import unflatten_dict
 from ray.rllib.utils.compression import pack
 from ray.rllib.utils.numpy import convert_to_numpy
 
@@ -39,8 +34,8 @@ torch.set_num_threads(1)  # For networks this small, more threads only wait for 
 def applies(case):
     if case.algorithm == "DreamerV3" and case.lstm:  # It is always recurrent.
         return False
-    # A filter belongs to the env runners that sample for training; offline there are none.
-    return not (case.algorithm in OFFLINE and (case.filter or case.remote))
+    # Offline there are no env runners that sample for training.
+    return not (case.algorithm in OFFLINE and case.remote)
 
 
 def refusal(case):
@@ -56,29 +51,6 @@ def refusal(case):
     if case.lstm and name in CONTINUOUS:
         return "Set use_lstm=False.*FrameStackObservation"
     return None
-
-
-class ReadInTheDriver(OfflineData):
-    """Feeds RLlib's pre-learner without Ray Data, whose workers take longer than a case."""
-
-    def __init__(self, config):
-        self.config, self.iter_batches_kwargs = config, {}
-
-    @functools.cached_property
-    def prelearner(self):
-        return OfflinePreLearner(
-            config=self.config,
-            spaces=self.spaces["__env__"],
-            module_spec=self.module_spec,
-            module_state=self.learner_handles[0].module.get_state(),
-        )
-
-    def sample(self, num_samples, **_):
-        if module := getattr(self.prelearner, "_module", None):
-            module.set_state(self.learner_handles[0].module.get_state())
-        rows = pyarrow.parquet.read_table(self.config.input_).slice(length=num_samples)
-        columns = unflatten_dict(self.prelearner(rows.to_pydict()))
-        return MultiAgentBatch({m: SampleBatch(c) for m, c in columns.items()}, num_samples)
 
 
 def recording(case):
@@ -110,22 +82,15 @@ def config(case):
     config.rl_module(model_config={**model, "use_lstm": case.lstm})
     config.training(train_batch_size_per_learner=16)
     if case.algorithm in OFFLINE:
-        config.offline_data(**recording(case), dataset_num_iters_per_learner=1)
-        config.offline_data(offline_data_class=None if case.team else ReadInTheDriver)
+        config.offline_data(**recording(case))
         config.reporting(min_train_timesteps_per_iteration=0)
         config.evaluation(evaluation_interval=1000, evaluation_num_env_runners=0)
-        if flattened:
-            config.learners(
-                learner_connector=lambda *_: FlattenObservations(as_learner_connector=True)
-            )
     else:
         config.env_runners(rollout_fragment_length=16)
     if case.algorithm == "PPO":
         config.training(minibatch_size=8, num_epochs=1, entropy_coeff=[[0, 0.5], [32, 0.0]])
     if case.algorithm == "APPO":
         config.training(use_circular_buffer=False)  # Only a plain queue can be waited for.
-    if case.algorithm == "CQL":
-        config.training(lr=None)
     if case.algorithm in REPLAYING:
         config.training(num_steps_sampled_before_learning_starts=0)
         if case.team:
@@ -191,11 +156,11 @@ def state(algorithm):
         for name, values in vars(learner).items()
         if getattr(values, "default_factory", None) and name.startswith(("curr", "mov", "last"))
     }
-    peek = algorithm.metrics.peek
+    peek, runner = algorithm.metrics.peek, algorithm.env_runner or algorithm.eval_env_runner
     found = {
         "weights": learner.module.get_state(),
         "optimizer": convert_to_numpy([optimizers, adapted]),
-        "filter": filter_statistics(algorithm.env_runner) if algorithm.env_runner else {},
+        "filter": filter_statistics(runner) if runner else {},
         "counters": {
             "iteration": algorithm.iteration,
             "sampled": peek(("env_runners", LIFETIME), default=0),

@@ -76,8 +76,6 @@ def candidate(case):
 def refusal(case):
     if case.lstm and case.algorithm in ACTIONS_OF:
         return "no recurrent model.*stack observations"
-    if case.filter and case.algorithm in OFFLINE:
-        return 'past the observation filter.*Set observation_filter="NoFilter"'
     if case.team and case.algorithm in OFFLINE:
         return "trains one policy.*in a run of its own"
     if not isinstance(case.action_space, ACTIONS_OF.get(case.algorithm, object)):
@@ -115,21 +113,17 @@ def config(case):
             policy_model_config=model, q_model_config=model, twin_q=case.action == "float32"
         )
     if case.algorithm in OFFLINE:
-        # RLlib cannot scale the parts of an action once they are joined, and says so.
-        joined = isinstance(case.action_space, Dict | Tuple)
-        config.offline_data(input_=recording(case, joined), actions_in_input_normalized=joined)
+        config.offline_data(input_=recording(case))
     return config
 
 
-def recording(case, joined):
+def recording(case):
     steps = list(robots.recorded_steps(case.env_config))
-    parts = space_utils.get_base_struct_from_space(case.action_space)
     for step in steps:
         for column in ("obs", "new_obs"):
             step[column] = flatten(case.observation_space, step[column])
-        if joined:
-            scaled = space_utils.normalize_action(step["actions"], parts)
-            step["actions"] = space_utils.flatten_to_single_ndarray(scaled)
+        if isinstance(case.action_space, Dict | Tuple):
+            step["actions"] = space_utils.flatten_to_single_ndarray(step["actions"])
     folder = tempfile.mkdtemp(dir=Path.home())
     writer = JsonWriter(folder)
     for start in range(0, len(steps), robots.STEPS):

@@ -71,7 +71,8 @@ def test_ray_datas_pool_is_counted_however_it_is_given(arguments, cpus, monkeypa
     wanted = []
     monkeypatch.setattr(ray._private.auto_init_hook, "auto_init_ray", lambda: None)
     monkeypatch.setattr(make_room, "_fit", lambda resources, _: wanted.append(resources))
-    make_room.for_algorithm(BCConfig().offline_data(input_="rows", map_batches_kwargs=arguments))
+    config = BCConfig().offline_data(input_="rows", materialize_mapped_data=False)
+    make_room.for_algorithm(config.offline_data(map_batches_kwargs=arguments))
     assert wanted == [{"CPU": cpus}]
 
 

@@ -28,16 +28,14 @@ def test_ppo_learns():
         train_until(algorithm, 100, iterations=20)
 
 
-@pytest.mark.parametrize(
-    "name", ["BC", *(pytest.param(n, marks=pytest.mark.slow) for n in sorted(OFFLINE - {"BC"}))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(OFFLINE))
 def test_offline_algorithms_train_through_ray_data(name):
-    """test_promise.py reads its recordings without Ray Data, and evaluates in an environment."""
-    case = Case(name, "torch", "dict" if name == "BC" else "float32", "float32")
+    """They do when they are asked to stream, or to read as stock Ray does."""
+    case = Case(name, "torch", "float32", "float32")
     config = new_stack_driver.config(case).evaluation(evaluation_interval=None)
     config.environment(observation_space=case.observation_space, action_space=case.action_space)
-    config.offline_data(
-        offline_data_class=None,
+    config.update_from_dict({"input_units": "stock"}).offline_data(
         dataset_num_iters_per_learner=1 if name == "CQL" else 2,
         input_read_method_kwargs={"override_num_blocks": 1},
         map_batches_kwargs={"concurrency": 1},

@@ -248,7 +248,6 @@ def test_recorded_data_is_checked(mode, tmp_path):
 
         pyarrow.parquet.write_table(pyarrow.table(columns), path := tmp_path / "rows.parquet")
         config.training(train_batch_size_per_learner=20)
-        config.offline_data(dataset_num_iters_per_learner=1, map_batches_kwargs={"concurrency": 1})
     else:
         columns["eps_id"] = [step // 5 for step in range(20)]
         (path := tmp_path / "rows.json").write_text(json.dumps({"type": "SampleBatch", **columns}))

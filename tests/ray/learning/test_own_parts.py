@@ -105,7 +105,6 @@ def test_a_subclass_is_not_refused_for_what_bc_cannot_read(tmp_path):
     config = BCConfig().environment(make_multi_agent("CartPole-v1"), env_config={"num_agents": 2})
     config.environment(observation_space=spaces.observation_space, action_space=spaces.action_space)
     config.multi_agent(policies={"0": spaces, "1": spaces}, policy_mapping_fn=lambda i, *_: str(i))
-    config.offline_data(dataset_num_iters_per_learner=1)
 
     class Imitate(BC):
         def training_step(self):

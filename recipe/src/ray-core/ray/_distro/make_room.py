@@ -35,7 +35,7 @@ def for_algorithm(config: Any) -> None:
         cpus = (0 if gpus else 1) if cpus == "auto" else cpus
         add(config.num_learners, cpus, gpus, config.custom_resources_per_learner)
         add(config.num_aggregator_actors_per_learner * (config.num_learners or 1), 1)
-        if config.is_offline and not config.offline_data_class:
+        if config.is_offline and not (config.offline_data_class or _is_read_whole(config)):
             # Ray Data's pool of actors, and one task that reads for them.
             cpus = config.map_batches_kwargs.get("num_cpus")
             add(_smallest_pool(config), 1 if cpus is None else cpus)
@@ -43,6 +43,12 @@ def for_algorithm(config: Any) -> None:
     if wanted:
         ray._private.auto_init_hook.auto_init_ray()
         _fit(wanted, PATIENCE_SECONDS)
+
+
+def _is_read_whole(config: Any) -> bool:
+    from ray.rllib._distro.learning.recordings import reader
+
+    return reader.applies(config)
 
 
 def _smallest_pool(config: Any) -> int:

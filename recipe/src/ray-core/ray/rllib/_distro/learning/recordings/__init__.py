@@ -1,0 +1,1 @@
+"""Recordings hold what the environment gave and received, and are converted as they are read."""
