@@ -42,6 +42,7 @@ def main() -> None:
     try:
         if os.environ["RAY_ORIGIN"] == "pinned":
             digest.require_current()
+        stage.state_build(int(os.environ["PKG_BUILDNUM"]), os.environ["RAY_ORIGIN"])
         for project, wheel in obtain_wheels().items():
             stage.add_wheel(project, wheel)
         stage.add_own_files()

@@ -23,6 +23,9 @@ DROPPED = {
     "tensorflow-plugins/tools/*": "the scripts that built the wheel",
 }
 
+# Says which of our builds this is, to rllib-doctor and in the version of our wheel.
+BUILD_FILE = "ray/_distro/build.json"
+
 # Extensions of vendored libraries. The core keeps its symbols, for crash backtraces.
 STRIPPED = "ray/*thirdparty_files/*.so"
 

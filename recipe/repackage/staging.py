@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import compileall
+import json
 import py_compile
 import shutil
 import sys
@@ -39,6 +40,12 @@ class Stage:
     def site_packages(self, output: str) -> Path:
         python = "python{}.{}".format(*sys.version_info)
         return self.folder / "stage" / output / python / "site-packages"
+
+    def state_build(self, number: int, origin: str) -> None:
+        """Call this before Ray's wheel is added, so that RECORD lists the file."""
+        file = self.site_packages(layout.MAIN_OUTPUT["ray"]) / layout.BUILD_FILE
+        file.parent.mkdir(parents=True)
+        file.write_text(json.dumps({"number": number, "origin": origin}) + "\n")
 
     def add_wheel(self, project: str, wheel: Path) -> None:
         main = self.site_packages(layout.MAIN_OUTPUT[project])

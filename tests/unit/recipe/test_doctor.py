@@ -23,6 +23,8 @@ def prefix(monkeypatch, tmp_path):
     (prefix / "site").mkdir(parents=True)
     monkeypatch.delenv("RLLIB_FRAMEWORK", raising=False)
     monkeypatch.setattr("sys.prefix", str(prefix))
+    monkeypatch.setattr("sys.base_prefix", str(prefix))
+    monkeypatch.setattr(installation, "SITE_PACKAGES", prefix / "site")
     monkeypatch.syspath_prepend(prefix / "site")
     # Activated, with conda and pip.
     write(prefix, {"bin/conda": "", "bin/pip": ""})
@@ -187,6 +189,61 @@ def test_a_repair_names_what_this_environment_has(prefix, monkeypatch, tmp_path)
     (prefix / "bin/micromamba").unlink()
     assert "`conda" not in printed()
     assert "make that change to the bundle" in printed()
+
+
+def ray_from(installer, folder, version="2.61.0"):
+    info = {"METADATA": f"Name: ray\nVersion: {version}", "INSTALLER": installer}
+    write(folder / f"ray-{version}.dist-info", info)
+    write(folder, {"ray/__init__.py": "", "ray/_version.py": 'version = "2.61.0"'})
+
+
+def test_in_a_venv_each_repair_acts_on_the_right_environment(prefix, monkeypatch, tmp_path):
+    write(tmp_path, {"venv/bin/pip": ""})
+    monkeypatch.setattr("sys.prefix", str(tmp_path / "venv"))
+    conda_installs(prefix, "ray-core 2.61.0 py311_0")
+    ray_from("conda", prefix / "site")
+    assert installation.checks()[2].summary == "ray-core 2.61.0 py311_0"
+
+    ray_from("pip", prefix / "site")
+    assert f"`{prefix}/bin/python -m pip uninstall ray`" in installation.checks()[2].fix
+    ray_from("pip", tmp_path / "venv/site")
+    monkeypatch.syspath_prepend(tmp_path / "venv/site")
+    assert f"`{tmp_path}/venv/bin/pip uninstall ray`" in installation.checks()[2].fix
+
+
+@pytest.fixture
+def wheel(prefix):
+    ray_from("pip", prefix / "site", "2.61.0+7")
+    build = json.dumps({"number": 7, "origin": "pinned"})
+    write(prefix, {"markers/pip": "", "site/ray/_distro/build.json": build})
+
+
+def test_the_wheel_is_ours_until_another_ray_shares_its_files(prefix, wheel):
+    assert installation.checks()[2].summary == "Ray 2.61.0 build 7, as a wheel"
+    ray_from("pip", prefix / "site")
+    assert installation.checks()[2].status == "failed"
+    conda_installs(prefix, "ray-core 2.61.0 py311_0")
+    assert "an update would mix the two" in installation.checks()[2].summary
+
+
+def test_advice_for_the_wheel_names_pip(prefix, wheel, diagnose):
+    complete = '`pip install "ray[rllib-torch]==2.61.0+7"`'
+    assert complete in installation.checks()[0].fix
+    assert complete in installation.repair("torch")
+
+    info = {"METADATA": "Name: torch", "RECORD": "torch/__init__.py,,", "INSTALLER": "pip"}
+    write(prefix / "site/torch-2.dist-info", info)
+    write(prefix, {"site/torch/__init__.py": "", "site/tensorflow/__init__.py": ""})
+    flavour, second, _ = installation.checks()
+    assert (flavour.status, flavour.data["flavour"]) == ("ok", "torch")
+    assert "RLLIB_FRAMEWORK=tf" in second.fix
+    assert installation.repair("torch") == f"First run `pip uninstall torch`. Then run {complete}."
+    assert complete in diagnose(trouble="ModuleNotFoundError")["train_cpu"].fix
+
+
+def test_a_jetsons_pytorch_from_pip_is_not_replaced_by_condas(prefix, wheel, tmp_path):
+    check = board(tmp_path, 234, 36)
+    assert (check.status, check.data["install"]) == ("ok", None)
 
 
 def board(root, chip, release):

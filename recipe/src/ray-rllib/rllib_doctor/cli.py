@@ -6,7 +6,7 @@ import signal
 import sys
 from dataclasses import asdict
 
-from . import Check, installation, machine, runtime, settings, worker_template
+from . import Check, installation, machine, release, runtime, settings, worker_template
 
 
 def main() -> int:
@@ -14,6 +14,7 @@ def main() -> int:
         prog="rllib-doctor",
         description="Check this installation of RLlib by training on a private local Ray.",
     )
+    parser.add_argument("--version", action="store_true", help="print Ray's version and our build")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument(
         "--timeout",
@@ -23,6 +24,10 @@ def main() -> int:
         help="give up on Ray or the framework after this long (default: %(default)s)",
     )
     options = parser.parse_args()
+    if options.version:
+        name, is_ours = release.describe()
+        print(name)
+        return 0 if is_ours else 1
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     checks: list[Check] = []

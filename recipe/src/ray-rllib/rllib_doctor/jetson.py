@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import Check
-from .installation import conda_record, framework_in_use
+from .installation import conda_record, framework_in_use, is_wheel, pip_name
 
 # By the chip in the device tree.
 BOARDS = {"210": "Nano or TX1", "186": "TX2", "194": "Xavier", "234": "Orin", "264": "Thor"}
@@ -109,7 +109,11 @@ def check(root: Path = Path("/")) -> Check:
     def verdict(finding: str, fix: str | None = None) -> Check:
         return Check("jetson", "warning" if fix else "ok", f"{jetson}; {finding}", fix, data)
 
-    if build and framework_in_use() == "tf":
+    framework = framework_in_use()
+    if (framework and pip_name(framework)) or (is_wheel() and not pytorch):
+        data["install"] = None
+        return verdict("from pip, only a framework that was built for this JetPack uses the GPU")
+    if build and framework == "tf":
         fix = "For the GPU, make another environment with ray-rllib-torch, as --install does."
         return verdict("conda-forge's TensorFlow for ARM uses only the CPU", fix)
     if build and cuda and build.is_installed():

@@ -11,10 +11,9 @@ from .sandbox import TIMED_OUT, probe
 # Relative to the largest value. CUDA's TF32 arithmetic alone differs by about 1e-3.
 TOLERANCE = 1e-2
 
-REINSTALL = "Run `conda install --force-reinstall {}`, or make a fresh environment."
 STAY_ON_CPU = "Ask for no GPU (num_gpus_per_learner=0, num_gpus=0), and report this output."
 FIXES = {
-    "ray_import": REINSTALL.format("ray-core"),
+    "ray_import": installation.reinstall_ray(),
     "ray_start": "Close other heavy programs, and check that /tmp is writable and has room.",
     "train_cpu": "Make a fresh environment. If it fails there too, report this output.",
     "train_gpu": STAY_ON_CPU,
@@ -48,6 +47,9 @@ def checks(framework: str | None, timeout: float) -> list[Check]:
 
 
 def _fix_of(stage: str) -> str:
+    if stage == "train_cpu" and installation.is_wheel():
+        complete = installation.install_command(f"ray-rllib-{installation.framework_in_use()}")
+        return f"Run {complete}, which adds what is missing, and mend what `pip check` lists."
     if stage == "train_cpu" and (added := installation.from_pip()):
         names = ", ".join(added[:5]) + (" and more" if added[5:] else "")
         return f"pip has installed {names}. Run `pip check`, and reinstall with conda what clashes."
@@ -72,9 +74,7 @@ def _framework(framework: str | None, timeout: float) -> tuple[Check, str | None
     if data := found.stages.get("framework"):
         gpu_trouble = found.trouble if data["gpus"] else None
         return Check("framework", "ok", "{name} {version}".format(**data), data=data), gpu_trouble
-    fix = REINSTALL.format("pytorch libtorch" if framework == "torch" else "tensorflow tf-keras")
-    if "conda remove" not in (removal := installation.removal(framework)):
-        fix = f"This copy is not conda's, so first {removal}. {fix}"
+    fix = installation.repair(framework)
     return _failed("framework", found.trouble or "it ended its process", fix), None
 
 

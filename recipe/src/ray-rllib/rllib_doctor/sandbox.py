@@ -67,6 +67,8 @@ def _private_variables(folder: str) -> dict[str, str]:
         "HOME": folder,
         "TMPDIR": folder,
         "RAY_TMPDIR": folder,
+        # Under `uv run`, workers would look for the user's project in this folder.
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Loopback only.
     }

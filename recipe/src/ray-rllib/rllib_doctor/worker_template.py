@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import importlib.util
 import runpy
-from pathlib import Path
 
-from . import Check
+from . import Check, release
 
 NAME = "worker_template"
 SWITCH = "_distro/worker_template/switch.py"
@@ -14,8 +12,8 @@ FIX = "Set it to 0 or 1, or unset it."
 
 
 def check(earlier: list[Check]) -> Check:
-    ray = importlib.util.find_spec("ray")
-    switch = Path(ray.origin).parent / SWITCH if ray and ray.origin else None
+    ray = release.ray_folder()
+    switch = ray / SWITCH if ray else None
     if not (switch and switch.exists()):
         return Check(NAME, "skipped", "this copy of Ray has none")
     started = next((c for c in earlier if c.name == "ray_start" and c.status == "ok"), None)
