@@ -394,6 +394,91 @@ outputs:
       license: BSD-3-Clause
       license_file: licenses/BSD-3-Clause.txt
 
+  - name: ray-air
+    build:
+      string: {{ build_string }}
+      skip: true  # ["RAY_WHEEL_LACKS_DASHBOARD" in environ]
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-data", exact=True) }}
+        - {{ pin_subpackage("ray-serve", exact=True) }}
+        - {{ pin_subpackage("ray-train", exact=True) }}
+    test:
+      requires:
+        - pytest
+      files:
+        - tests
+      commands:
+        - python tests/isolated.py python -m pytest tests/test_train.py
+    about:
+      summary: Ray Data, Train, Tune and Serve together
+      license: Apache-2.0
+      license_file: licenses/Apache-2.0.txt
+
+  - name: ray-cgraph
+    build:
+      string: {{ build_string }}
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-core", exact=True) }}
+        # Like PyPI's CuPy, this one leaves CUDA's libraries to the framework or the system.
+        - cupy-core  # [linux]
+    test:
+      requires:
+        - pytest
+      files:
+        - tests
+      commands:
+        - python tests/isolated.py python -m pytest tests/test_cgraph.py
+    about:
+      summary: Ray's compiled graphs, with CuPy for their GPU channels
+      license: Apache-2.0
+      license_file: licenses/Apache-2.0.txt
+
+  - name: ray-observability
+    build:
+      string: {{ build_string }}
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-core", exact=True) }}
+        - memray
+    test:
+      requires:
+        - pytest
+      files:
+        - tests
+      commands:
+        - python tests/isolated.py python -m pytest tests/test_observability.py
+    about:
+      summary: The memory profiler that Ray's dashboard calls
+      license: Apache-2.0
+      license_file: licenses/Apache-2.0.txt
+
+  - name: ray-all
+    build:
+      string: {{ build_string }}
+      skip: true  # ["RAY_WHEEL_LACKS_DASHBOARD" in environ]
+    requirements:
+      run:
+        - {{ pin_subpackage("ray-air", exact=True) }}
+        - {{ pin_subpackage("ray-cgraph", exact=True) }}
+        - {{ pin_subpackage("ray-client", exact=True) }}
+        - {{ pin_subpackage("ray-observability", exact=True) }}
+        - {{ pin_subpackage("ray-rllib", exact=True) }}
+        - celery
+        - pyopenssl
+    test:
+      requires:
+        - pytest
+      files:
+        - tests
+      commands:
+        - python tests/isolated.py python -m pytest tests/test_rllib.py
+    about:
+      summary: All of Ray's Python libraries, without a deep learning framework
+      license: Apache-2.0
+      license_file: licenses/Apache-2.0.txt
+
   # conda-forge has no TensorFlow for macOS, and the plug-in needs symbols that
   # only Google's build exports.
   - name: tensorflow
