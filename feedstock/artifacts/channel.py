@@ -14,6 +14,8 @@ from conda_index.index import ChannelIndex
 from ..bootstrap.errors import FeedstockError
 from ..bootstrap.process import exclusive, remove, uninterrupted
 
+# The folder of a channel that holds the wheels for pip and uv.
+WHEELS = "wheels"
 ROOM_FOR_INDEX = 20 << 20
 # How the pages that conda-index writes end.
 OUR_PAGE = re.compile(rb"<address>Updated: [^<]+ - Files: \d+</address>\s*</body>\s*</html>\s*\Z")

@@ -32,6 +32,11 @@ def variable(name: str, recipe: Path = RECIPE) -> str:
     return str(re.findall(_assignment(name), (recipe / "meta.yaml").read_text())[0][1])
 
 
+def output_names() -> list[str]:
+    """Those of every platform and Python."""
+    return re.findall(r"(?m)^  - name: (\S+)$", (RECIPE / "meta.yaml").read_text())
+
+
 def set_variable(name: str, value: str, recipe: Path) -> None:
     meta = recipe / "meta.yaml"
     text, found = re.subn(_assignment(name), rf"\g<1>{value}", meta.read_text(), count=1)

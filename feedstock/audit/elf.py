@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
+from typing import BinaryIO
 
 from elftools.elf.elffile import ELFFile
 
@@ -24,14 +25,18 @@ CONDA_LIBRARIES = {"libstdc++.so.6": "libstdcxx", "libgcc_s.so.1": "libgcc"}
 def problems(package: Package, path: str, platform: str) -> list[str]:
     with (package.root / path).open("rb") as file:
         binary = ELFFile(file)
-        if binary["e_machine"] != PLATFORMS[platform].elf_machine:
-            return [f"is an ELF file for {binary['e_machine']}, not for {platform}"]
-        found = [*_libraries(binary, package, path), *_glibc(binary, package)]
-        if platform == "linux-aarch64":
-            found += _alignment(binary)
-            if "jemalloc" in path:
-                found += _jemalloc(binary)
-    return found
+        found = machine_problems(file, path, platform)
+        return [*found, *_libraries(binary, package, path), *_glibc(binary, package)]
+
+
+def machine_problems(file: BinaryIO, path: str, platform: str) -> list[str]:
+    """Those that no package's requirements have a part in."""
+    binary = ELFFile(file)
+    if binary["e_machine"] != PLATFORMS[platform].elf_machine:
+        return [f"is an ELF file for {binary['e_machine']}, not for {platform}"]
+    if platform != "linux-aarch64":
+        return []
+    return [*_alignment(binary), *(_jemalloc(binary) if "jemalloc" in path else ())]
 
 
 def _libraries(binary: ELFFile, package: Package, path: str) -> Iterator[str]:

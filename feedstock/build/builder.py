@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+from recipe.repackage import layout
 from recipe.repackage.platforms import PLATFORMS
 
 from .. import RECIPE
@@ -16,6 +18,8 @@ from ..bootstrap import conda_settings, toolchain
 from ..bootstrap.configs import Config
 from ..bootstrap.origins import Origin
 from ..bootstrap.process import Command, Log
+
+PURLS = {output: f"pkg:pypi/{project}" for project, output in layout.MAIN_OUTPUT.items()}
 
 
 class Builder:
@@ -45,7 +49,7 @@ class Builder:
 
     def _command(self, verb: str) -> Command:
         command: Command = [self.prefix / "bin" / "python", "-P"]
-        command += [Path(__file__).with_name("conda_forge_only.py")]
+        command += [Path(__file__).with_name("run_conda_build.py"), json.dumps(PURLS)]
         command += [self.prefix / "bin" / f"conda-{verb}"]
         command += [self.recipe, "-m", self.work / "config.yaml"]
         command += ["--variants", f"{{ray_origin: [{self.origin.kind}]}}"]

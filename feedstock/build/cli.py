@@ -43,6 +43,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="the channel to add to (default: build_artifacts/)",
     )
+    add("--wheels", action="store_true", help="also write a wheel for pip and uv, to DIR/wheels/")
     add("--no-test", action="store_true", help="build and audit only")
     add("--builder", type=str.lower, choices=("conda-build", "boa"), default="conda-build")
     add(
@@ -72,8 +73,8 @@ def parser() -> argparse.ArgumentParser:
 
 def run_ci_script(config: configs.Config, options: argparse.Namespace) -> int:
     defaults = parser().parse_args([])
-    local = ("install", "output_dir", "no_test", "builder", "compression", "wheel", "from_source")
-    for name in local:
+    local = ("install", "output_dir", "no_test", "builder", "compression", "wheels")
+    for name in (*local, "wheel", "from_source"):
         if getattr(options, name) != getattr(defaults, name):
             flag = "--" + name.replace("_", "-")
             raise FeedstockError(f"CI's script has no {flag}. Drop it, or drop --docker.")
@@ -118,6 +119,15 @@ def run() -> int:
         raise FeedstockError("--flavour chooses what --install installs. Add --install PREFIX.")
     if options.install and options.debug:
         raise FeedstockError("--debug builds nothing to install. Drop it, or drop --install.")
+    if options.wheels and options.debug:
+        raise FeedstockError(
+            "--debug builds nothing to make a wheel of. Drop it, or drop --wheels."
+        )
+    if options.wheels and options.from_source is not None:
+        raise FeedstockError(
+            "A Ray from --from-source needs conda's C++ runtime, which a wheel cannot ask for. "
+            "Drop one of the two, or build Ray's wheel yourself and pass it with --wheel."
+        )
     python = options.python or (options.install and install_target.python_in(options.install))
     chosen = configs.select(options.config, python, options.filter)
     if options.docker:

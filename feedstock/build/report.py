@@ -10,6 +10,8 @@ from ..artifacts.packages import Package
 from ..bootstrap.configs import Config, host_platform
 from .package_tests import Outcome
 
+FLAVOURS = ("ray-rllib-torch", "ray-rllib-tf")
+
 
 def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
@@ -31,9 +33,19 @@ def install_lines(packages: list[Package], channel: Path, config: Config, exact:
     where = "" if native else f" on a {config.platform} machine (copy the channel there)"
     lines = [f"Install{where} with one of:"]
     for package in reversed(packages):
-        if package.name in ("ray-rllib-torch", "ray-rllib-tf"):
+        if package.name in FLAVOURS:
             command = ["conda", "create", "-n", package.name.removeprefix("ray-")]
             command += ["--override-channels", "-c", channel.as_uri(), "-c", "conda-forge"]
             command += ["--strict-channel-priority", f"python={config.python}"]
             lines.append("  " + shlex.join([*command, package.spec if exact else package.name]))
+    return "\n".join(lines)
+
+
+def wheel_lines(wheel: Path, packages: list[Package]) -> str:
+    version = wheel.name.split("-")[1]
+    lines = [f"The wheel has the version {version}. Install it with one of:"]
+    for package in reversed(packages):
+        if package.name in FLAVOURS:
+            extra = package.name.removeprefix("ray-")
+            lines.append("  " + shlex.join(["pip", "install", f"{wheel}[{extra}]"]))
     return "\n".join(lines)

@@ -11,13 +11,14 @@ from ..artifacts import channel, recipe_files, requirements
 from ..artifacts.environments import Installer
 from ..artifacts.packages import Package
 from ..audit import checks as audit
+from ..audit import pip_wheel as wheel_audit
 from ..bootstrap import conda_settings
 from ..bootstrap.configs import Config
 from ..bootstrap.errors import FeedstockError
 from ..bootstrap.install_target import Target
 from ..bootstrap.origins import Origin
 from ..bootstrap.process import Log, exclusive, remove
-from . import gpu_builds, install, numbering, report
+from . import gpu_builds, install, numbering, report, wheel
 from .builder import Builder
 from .package_tests import Tester, duration, not_tested
 
@@ -65,7 +66,7 @@ def _build(
     config, origin, work = builder.config, builder.origin, builder.work
     log = Log(target / "logs" / f"{config.name}-{time.strftime('%Y%m%d-%H%M%S')}.log")
     testing = not options.no_test
-    log.progress.total = 4 + testing + (1 + testing if into else 0)
+    log.progress.total = 4 + options.wheels + testing + (1 + testing if into else 0)
     log.note(f"Building {config}. Full log: {log.path}")
     if testing and (minutes := duration(config, only_one=bool(into))):
         log.note(f"The tests take about {minutes} minutes on two cores. --no-test skips them.")
@@ -76,6 +77,7 @@ def _build(
     log.step("Auditing")
     packages = [Package.unpack(archive, work / "unpacked") for archive in archives]
     _audit(packages, wheels, builder, log)
+    for_pip = _make_wheel(packages, wheels["ray"], builder, log) if options.wheels else None
 
     if testing:
         log.step("Testing")
@@ -95,6 +97,7 @@ def _build(
         )
     log.step(f"Adding {len(archives)} packages to {target}")
     channel.publish(archives, target, config.platform)
+    for_pip = for_pip and wheel.publish(for_pip, target)
     if into:
         log.step(f"Installing {into.package} in {into.prefix}")
         if no_gpu := install.install(into, packages, config, log):
@@ -109,15 +112,17 @@ def _build(
         if into
         else report.install_lines(packages, target, config, exact)
     )
+    if for_pip:
+        print(report.wheel_lines(for_pip, packages))
 
 
 def _fetch(config: Config, origin: Origin, log: Log) -> dict[str, Path]:
     """The recipe would fetch them itself; here a failure comes sooner."""
     pinned = recipe_files.pinned_wheels(config)
-    wanted = [wheel for wheel in pinned if wheel.project != "ray" or origin.kind == "pinned"]
+    wanted = [one for one in pinned if one.project != "ray" or origin.kind == "pinned"]
     log.step(f"Fetching {', '.join(f'{w.project} {w.version}' for w in wanted) or 'nothing'}")
     with log.progress.ticking():
-        return {wheel.project: wheel.fetch(conda_settings.cache(), wheel.pin()) for wheel in wanted}
+        return {one.project: one.fetch(conda_settings.cache(), one.pin()) for one in wanted}
 
 
 def _audit(packages: list[Package], wheels: dict[str, Path], builder: Builder, log: Log) -> None:
@@ -130,11 +135,24 @@ def _audit(packages: list[Package], wheels: dict[str, Path], builder: Builder, l
         findings = audit.audit(packages, wheels, config.platform, build_paths=[builder.work, ROOT])
     for note in findings.notes:
         log.note(f"  {note}")
-    if findings.problems:
-        log.write("\n".join(findings.problems))
-        shown = "\n  ".join(findings.problems[:20])
-        raise FeedstockError(f"The audit refused the build:\n  {shown}\nLog: {log.path}")
+    _refuse_any(findings.problems, log)
     depends = {package.name: package.depends for package in packages}
     for difference in requirements.differences("ray", wheels["ray"], depends, config):
         if not difference.reason:
             log.note(f"  warning: to match the wheel, in meta.yaml's {difference}")
+
+
+def _make_wheel(packages: list[Package], upstream: Path, builder: Builder, log: Log) -> Path:
+    log.step("Making and auditing the wheel")
+    with log.progress.ticking():
+        made = wheel.make(packages, upstream, builder.work)
+        problems = wheel_audit.problems(made, upstream, packages, builder.config.platform)
+    _refuse_any(problems, log)
+    return made
+
+
+def _refuse_any(problems: list[str], log: Log) -> None:
+    if problems:
+        log.write("\n".join(problems))
+        shown = "\n  ".join(problems[:20])
+        raise FeedstockError(f"The audit refused the build:\n  {shown}\nLog: {log.path}")

@@ -10,6 +10,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from projects import wheel_of
 from support import ARM, LINUX, MAC, assert_refused, pinned_wheel, run
 
 from feedstock import RECIPE, ROOT
@@ -162,15 +163,21 @@ def test_the_command_audits_a_channel(workshop, linux_build, tmp_path):
         package.name: Path(shutil.copy(package.archive, tmp_path / LINUX.platform))
         for package in workshop.packages(LINUX)
     }
+    (tmp_path / "wheels").mkdir()
+    wheel = Path(shutil.copy(wheel_of(workshop, LINUX), tmp_path / "wheels"))
+    (tmp_path / LINUX.platform / "simulator-1.0-0.conda").write_text("a team's own")
     passed = audit_command()
     assert passed.returncode == 0, passed.stdout
-    assert f"Auditing {len(copies)} packages" in passed.stdout
+    assert f"Auditing {len(copies)} packages and their wheel" in passed.stdout
+    assert "simulator-1.0-0.conda" in passed.stdout
 
+    wheel.unlink()
     copies["ray-core"].unlink()
     assert_refused(audit_command(), "of the ray wheel is in no package", "Do not upload")
     copies["ray-core"].write_text("cut short")
     assert_refused(audit_command(), "damaged")
-    copies["ray-core"].rename(str(copies["ray-core"]).replace("-py311", "-wheel_py311"))
+    for copy in copies.values():
+        copy.rename(copy.with_name(copy.name.replace("py311", "wheel_py311")))
     assert_refused(audit_command(), "not made from the pinned wheels")
 
 
