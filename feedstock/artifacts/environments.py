@@ -148,7 +148,7 @@ def _solves(platform: str, channel: Path | None, specs: tuple[str, ...]) -> bool
 
 def _uv_variables() -> dict[str, str]:
     """uv, because pip would apply this machine's markers; but with pip's own index."""
-    variables = {"UV_CACHE_DIR": str(conda_settings.cache() / "uv"), "UV_NATIVE_TLS": "1"}
+    variables = {"UV_CACHE_DIR": str(conda_settings.cache() / "uv"), "UV_SYSTEM_CERTS": "1"}
     ask: Command = [toolchain.tool("python"), "-m", "pip", "config", "get", "global.index-url"]
     configured = subprocess.run(ask, capture_output=True, text=True, check=False).stdout
     if index := os.environ.get("PIP_INDEX_URL") or configured.strip():

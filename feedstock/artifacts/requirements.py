@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from email import message_from_bytes
 from pathlib import Path
 
@@ -131,21 +131,30 @@ def differences(
     found = []
     for output in own:
         wanted = wheel_requirements(wheel, EXTRAS[project][output], config)
-        specs = (spec.strip() for sibling in with_siblings(output, own) for spec in own[sibling])
-        # Where siblings need the same package, the one that limits its versions comes last.
-        stated = {
-            name_of(spec): spec
-            for spec in sorted(specs, key=len)
-            if name_of(spec) not in SYSTEM and name_of(spec) not in own
-        }
-        # A difference with a reason is reported only for the output that has the reason.
-        inherited = {name for owner, name in REASONS if owner in with_siblings(output, own)[1:]}
+        specs = (spec for sibling in with_siblings(output, own) for spec in own[sibling])
+        stated = _joined(spec for spec in specs if name_of(spec) not in SYSTEM | own.keys())
         found += [
             Difference(output, name, wanted.get(name), stated.get(name))
-            for name in sorted((wanted.keys() | stated.keys()) - inherited)
+            for name in sorted(wanted.keys() | stated.keys())
             if _clauses(wanted.get(name)) != _clauses(stated.get(name))
         ]
-    return found
+    # One that an output inherits is the sibling's to mend, or to give a reason for.
+    return [
+        difference
+        for difference in found
+        if not any(
+            replace(difference, output=sibling) in found
+            for sibling in with_siblings(difference.output, own)[1:]
+        )
+    ]
+
+
+def _joined(specs: Iterable[str]) -> dict[str, str]:
+    """One spec for each package, with the limits of all the siblings that need it."""
+    limits: dict[str, dict[str, None]] = {}
+    for spec in specs:
+        limits.setdefault(name_of(spec), {})[spec.strip().partition(" ")[2]] = None
+    return {name: f"{name} {','.join(filter(None, of))}".strip() for name, of in limits.items()}
 
 
 def _clauses(spec: str | None) -> set[str] | None:

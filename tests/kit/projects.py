@@ -2,13 +2,13 @@
 
 import os
 import re
-import sys
 
 from support import HOST, ISOLATED, run, user_variables
 
 from feedstock import ROOT
 from feedstock.artifacts.environments import _uv_variables
 from feedstock.bootstrap import conda_settings, toolchain
+from recipe.repackage.platforms import PLATFORMS
 
 PAGE = (ROOT / "docs/existing-project.md").read_text()
 # Has a build for the CPU, which an installer prefers wherever its settings offer one.
@@ -17,7 +17,7 @@ PYTORCH = "torch==2.13.0"
 
 def wheel_of(workshop, config=HOST):
     workshop.build(config)
-    python, machine = config.python.replace(".", ""), config.platform.split("-")[1]
+    python, machine = config.python.replace(".", ""), PLATFORMS[config.platform].machine
     (wheel,) = workshop.channel.glob(f"wheels/ray-*-cp{python}-*{machine}.whl")
     return wheel
 
@@ -38,22 +38,30 @@ class Project:
         self.home, self.wheel = home, wheel_of(workshop)
         self.version = self.wheel.name.split("-")[1]
         self.release = f"Ray {self.version.replace('+', ' build ')}\n"
-        self.variables = user_variables(PATH=os.defpath)
+        (home / "bin").mkdir()
+        self.variables = user_variables(PATH=f"{home / 'bin'}{os.pathsep}{os.defpath}")
+        self.variables.pop("VIRTUAL_ENV", None)
 
-    def uses(self, programs, **variables):
-        self.variables["PATH"] = f"{programs}{os.pathsep}{self.variables['PATH']}"
-        self.variables.update(variables)
+    def has(self, program):
+        (self.home / "bin" / program.name).symlink_to(program)
+
+    def activates(self, venv):
+        self.variables["PATH"] = f"{venv / 'bin'}{os.pathsep}{self.variables['PATH']}"
+        self.variables["VIRTUAL_ENV"] = str(venv)
 
     def uses_uv(self):
         settings = {name: v for name, v in _uv_variables().items() if name.startswith("UV_")}
         if folders := os.environ.get("PIP_FIND_LINKS"):
             settings["UV_FIND_LINKS"] = ",".join(folders.split())
-        programs = toolchain.environment("uv", toolchain.UV) / "bin"
-        self.uses(programs, **settings, UV_PYTHON=sys.executable, UV_PYTHON_DOWNLOADS="never")
+        self.has(toolchain.environment("uv", toolchain.UV) / "bin" / "uv")
+        # On PATH, because `uv pip` would install into the Python that UV_PYTHON names.
+        self.has(toolchain.tool("python3"))
+        self.variables.update(settings, UV_PYTHON_DOWNLOADS="never")
+        self.variables.pop("UV_PYTHON", None)
 
     def uses_pixi(self):
-        self.uses(
-            toolchain.environment("pixi", ["pixi"]) / "bin",
+        self.has(toolchain.environment("pixi", ["pixi"]) / "bin" / "pixi")
+        self.variables.update(
             PIXI_CACHE_DIR=str(conda_settings.cache() / "pkgs" / "pixi"),
             PIXI_HOME=str(self.home / "pixi" / "home"),
             PIXI_TLS_ROOT_CERTS="system",

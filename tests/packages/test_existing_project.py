@@ -14,7 +14,6 @@ from projects import PYTORCH, Project, blocks, wheel_of
 from support import HOST, SITE_PACKAGES, pinned_wheel, run
 
 from feedstock import ROOT
-from feedstock.artifacts.packages import name_of
 from feedstock.bootstrap import conda_settings, toolchain
 from feedstock.upkeep import solves
 
@@ -85,7 +84,7 @@ def test_pip_replaces_stock_ray_and_leaves_nothing_behind(project, torch_env):
     """On top of conda-forge's PyTorch, which spares the download."""
     venv = project.folder / ".venv"
     run(torch_env / "bin/python", "-m", "venv", "--system-site-packages", venv)
-    project.uses(venv / "bin")
+    project.activates(venv)
     empty = files_in(venv)
     project.types(f"pip install --ignore-installed --no-deps --no-compile {pinned_wheel(HOST)}")
     hidden = project.types("python -m rllib_doctor --version", check=False)
@@ -111,7 +110,7 @@ def test_pip_replaces_stock_ray_and_leaves_nothing_behind(project, torch_env):
 def test_pip_in_a_venv_of_its_own(project):
     venv = project.folder / ".venv"
     run(sys.executable, "-m", "venv", venv)
-    project.uses(venv / "bin")
+    project.activates(venv)
     project.types(f"pip install {PYTORCH}")
     assert_healthy(project.types(blocks("pip", "sh")[0]))
     project.types("pip check")
@@ -141,8 +140,9 @@ def test_uv(project):
 @pytest.mark.slow
 def test_uv_with_tensorflow_and_then_with_both(project):
     project.uses_uv()
-    project.uses(project.folder / ".venv/bin")
-    project.types(f"uv venv\nuv pip install --compile-bytecode '{project.wheel}[rllib-tf]'")
+    project.types("uv venv")
+    project.activates(project.folder / ".venv")
+    project.types(f"uv pip install --compile-bytecode '{project.wheel}[rllib-tf]'")
     assert_healthy(project.types("rllib-doctor"), "the wheel, with tensorflow")
     passes_test_env(project.folder / ".venv", "keeps_its_moments or test_from_checkpoint")
 
@@ -157,8 +157,9 @@ def test_uv_with_tensorflow_and_then_with_both(project):
 
 def test_a_bare_wheel_says_which_extra_is_missing(project):
     project.uses_uv()
-    project.uses(project.folder / ".venv/bin")
-    project.types(f"uv venv\nuv pip install --no-deps '{project.wheel}' psutil")
+    project.types("uv venv")
+    project.activates(project.folder / ".venv")
+    project.types(f"uv pip install --no-deps '{project.wheel}' psutil")
     checks = json.loads(project.types("rllib-doctor --json", check=False))["checks"]
     fixes = {check["name"]: check["fix"] for check in checks if check["status"] == "failed"}
     assert fixes.keys() == {"flavour", "ray_import"}
@@ -225,11 +226,9 @@ def test_another_indexer_keeps_what_ray_core_provides(workshop, tmp_path, indexe
 
 @pytest.mark.slow
 def test_conda(project):
-    programs = project.home / "bin"
-    programs.mkdir()
-    (programs / "conda").symlink_to(toolchain.tool("conda"))
+    project.has(toolchain.tool("conda"))
     settings = {k: v for k, v in conda_settings.variables().items() if k.startswith("CONDA_")}
-    project.uses(programs, **{**settings, "CONDA_CHANNEL_PRIORITY": "flexible"})
+    project.variables.update(settings, CONDA_CHANNEL_PRIORITY="flexible")
     project.adds("environment.yml", *blocks("conda", "yaml"))
     assert project.types(*blocks("conda", "sh")) == project.release
 
@@ -242,16 +241,14 @@ def test_the_doctor_in_a_venv_on_top_of_the_environment(project, torch_env):
 
 
 def test_conda_forges_other_names_solve_against_our_channel(workshop):
-    """Whatever this copy of conda-forge lacks of others' packages has a stand-in."""
-    family, everything = workshop.packages(HOST), workshop.package(HOST, "ray-all")
-    lacking = workshop.installer(HOST).missing(everything.outside_requirements(family))
-    stand_ins = [
-        {"name": name_of(spec), "version": version, "build": "0", "build_number": 0}
-        for spec in lacking
-        for version in [*re.findall(r"[>=]=([\d.]+)", spec), "1"][:1]
-    ]
-    print("Stand-ins:", lacking)
+    records = [dict(package.index) for package in workshop.packages(HOST)]
+    assert "memray" in solves.solve("ray-observability", HOST, records)
+
+    # A partial mirror lacks what these need, or has it only in versions that clash with RLlib's.
+    partial = ("ray-default", "ray-serve", "ray-observability")
+    for record in (record for record in records if record["name"] in partial):
+        record["depends"] = [spec for spec in record["depends"] if spec.startswith("ray-")]
     names = ["ray-all", "ray-air", "ray-observability", "ray-cgraph"]
-    records = [*(package.index for package in family), *stand_ins]
     solved = solves.solve("ray-rllib-torch", HOST, records, *names)
-    assert {solved[name] for name in names} == {solved["ray-core"]} == {everything.index["version"]}
+    assert {solved[name] for name in [*names, "ray-core"]} == {records[0]["version"]}
+    assert {"celery", "pytorch", "ray-serve"} <= solved.keys()

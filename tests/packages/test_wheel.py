@@ -26,7 +26,8 @@ def test_it_is_a_modified_ray_with_our_build_in_its_version(workshop):
     assert metadata.version in SpecifierSet(f"=={core['version']}")
     assert "modified Ray" in metadata.summary
     assert core["license"] in metadata.license_expression
-    assert {"ray-core/NOTICE.txt", "ray-rllib/BSD-3-Clause.txt"} <= set(metadata.license_files)
+    for licence in ("ray-core/licenses/NOTICE.txt", "ray-rllib/licenses/BSD-3-Clause.txt"):
+        assert licence in metadata.license_files
     stock = Metadata.from_email(metadata_of(pinned_wheel(HOST)))
     assert set(stock.requires_dist) < set(metadata.requires_dist)
 
@@ -66,7 +67,7 @@ def test_every_check_of_its_audit_can_fail(workshop, tmp_path):
     files[f"{info}/WHEEL"] = files[f"{info}/WHEEL"].replace(b"Tag: cp3", b"Tag: pp3")
     files[f"{info}/METADATA"] = files[f"{info}/METADATA"].replace(b"Name: ray", b"Name: ours")
     files[f"{info}/entry_points.txt"] = b"[console_scripts]\n"
-    del files["ray/job_config.py"], files[f"{info}/licenses/ray-core/NOTICE.txt"]
+    del files["ray/job_config.py"], files[f"{info}/licenses/ray-core/licenses/NOTICE.txt"]
     damaged = tmp_path / wheel.name
     with zipfile.ZipFile(damaged, "w") as archive:
         for name, content in files.items():
@@ -80,7 +81,7 @@ def test_every_check_of_its_audit_can_fail(workshop, tmp_path):
         "WHEEL states other tags",
         f"its tag is not for {other}",
         "METADATA names ours",
-        "the licence ray-core/NOTICE.txt is missing",
+        "the licence ray-core/licenses/NOTICE.txt is missing",
         "lacks the command rllib-doctor",
         "ray/job_config.py is missing",
         "ray/job_config.py of Ray's wheel is left out",

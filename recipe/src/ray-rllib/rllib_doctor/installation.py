@@ -79,7 +79,7 @@ def how_to_add(module: str | None) -> str | None:
 
 def reinstall_ray() -> str:
     if is_wheel():
-        return "Give our wheel's file to `pip install --force-reinstall --no-deps`."
+        return "Add what `pip check` lists, or `pip uninstall ray` and install our wheel again."
     return FORCE_CONDA.format("ray-core")
 
 
