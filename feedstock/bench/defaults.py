@@ -26,6 +26,8 @@ SMALL = {"fcnet_hiddens": [64, 64]}
 PPO = {"train_batch_size": 1000, "minibatch_size": 125, "num_epochs": 6, "lr": 3e-4}
 SHORT_SIGHTED = {"gamma": 0.9, "lr": 1e-3}
 V_TRACE = {"train_batch_size": 400}
+DQN = {"lr": 2e-3, "train_batch_size": 64, "target_network_update_freq": 200}
+SAC = {"actor_lr": 3e-3, "critic_lr": 3e-3, "alpha_lr": 3e-3, "tau": 0.05}
 CASES = {
     "PPO CartPole": Case("PPO", "CartPole-v1", 20_000, PPO, SMALL),
     "PPO CartPole shared": Case(
@@ -37,26 +39,25 @@ CASES = {
     "IMPALA Pendulum": Case("IMPALA", "Pendulum-v1", 48_000, V_TRACE | SHORT_SIGHTED, {}),
     "APPO CartPole": Case("APPO", "CartPole-v1", 60_000, V_TRACE, SMALL),
     "APPO Pendulum": Case("APPO", "Pendulum-v1", 48_000, V_TRACE | SHORT_SIGHTED, {}),
+    "DQN CartPole": Case("DQN", "CartPole-v1", 20_000, DQN, SMALL),
+    "SAC Pendulum": Case(
+        "SAC",
+        "Pendulum-v1",
+        10_000,
+        SAC | {"train_batch_size_per_learner": 128},
+        SMALL | {"fusionnet_hiddens": [64]},
+        envs=4,
+    ),
 }
 
 
-def set_stock_defaults(config: Any) -> None:
-    from ray.rllib._distro.settings.defaults import ADDED, CORRECTED
-
-    for base in reversed(type(config).__mro__):
-        for row in (row for row in (*CORRECTED, *ADDED) if row.config == base.__name__):
-            name, _, key = row.setting.partition(".")
-            if not key:
-                setattr(config, name, row.stock)
-            elif key in getattr(config, name):
-                getattr(config, name)[key] = row.stock
-
-
 def make_config(case: Case, side: str) -> Any:
+    from ray.rllib._distro.settings import defaults
+
     module = importlib.import_module(f"ray.rllib.algorithms.{case.algorithm.lower()}")
     config = getattr(module, f"{case.algorithm}Config")()
     if side == "stock":
-        set_stock_defaults(config)
+        defaults.as_in_stock_ray(config)
     config.env_runners(num_env_runners=0, num_envs_per_env_runner=case.envs)
     config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=500)
     if config.enable_rl_module_and_learner:

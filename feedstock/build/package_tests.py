@@ -93,9 +93,14 @@ class Tester:
     def _some(self, chosen: list[Package], others: str) -> dict[str, Outcome]:
         """Test `chosen`. `others` is why the rest are not tested."""
         outcomes = {package.name: not_tested(others) for package in self.family}
-        for count, package in enumerate(chosen, 1):
+        for count, package in enumerate(
+            sorted(chosen, key=lambda p: len(p.brings(self.family))), 1
+        ):
             self.installer.log.part(f"Testing {package.name} ({count} of {len(chosen)})")
-            outcome = outcomes[package.name] = self.test(package.name)
+            # What one of its parts lacks, it lacks too, and finding that out takes many solves.
+            parts = (outcomes[part.name] for part in package.brings(self.family))
+            known = next((o for o in parts if "cannot supply" in o.summary), None)
+            outcome = outcomes[package.name] = known or self.test(package.name)
             if outcome.summary.startswith("passed"):
                 how = "ran under qemu" if "qemu" in outcome.summary else "ran"
                 for part in package.brings(self.family):

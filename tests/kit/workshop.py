@@ -67,7 +67,7 @@ class Workshop:
             # test_build.py runs the packages' own tests, so that nothing waits for them.
             options = [] if config == MAC and HOST != MAC else ["--no-test"]
             result = build_locally(
-                config.name, "--output-dir", self.output_dir, *options, check=False
+                config.name, "--wheels", "--output-dir", self.output_dir, *options, check=False
             )
             (failure if result.returncode else printed).write_text(result.stdout)
             assert result.returncode == 0, result.stdout

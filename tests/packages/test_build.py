@@ -31,11 +31,11 @@ def test_this_machines_packages_pass_their_own_tests(workshop):
     outcomes = tester.test_all()
     assert not [outcome.detail for outcome in outcomes.values() if outcome.failed]
     results = {name: outcome.summary for name, outcome in outcomes.items()}
-    # These two may lack a dependency on conda-forge; the next test fills it in.
-    for name in ("ray-default", "ray-serve"):
+    # These may lack a dependency on conda-forge; the next test fills it in.
+    for name in ("ray-default", "ray-serve", "ray-air", "ray-all"):
         assert re.match("passed|not tested: conda-forge cannot supply .", results.pop(name))
     # A Mac has TensorFlow's packages too, and a virtual one skips the tests of its GPU.
-    count, wanted = (14, r"passed(, \d+ skipped: The GPU .+)?") if HOST == MAC else (12, "passed")
+    count, wanted = (16, r"passed(, \d+ skipped: The GPU .+)?") if HOST == MAC else (14, "passed")
     assert len(results) == count
     assert all(re.fullmatch(wanted, summary) for summary in results.values()), results
 

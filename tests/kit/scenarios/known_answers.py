@@ -43,7 +43,8 @@ def config_for(cell: Cell):
         config.learners(num_learners=0, num_gpus_per_learner=int("gpu" in options))
         config.learners(num_aggregator_actors_per_learner=int("aggregator" in options))
     else:
-        config.framework(cell.mode).api_stack(**OLD_STACK).resources(num_gpus=0)
+        config.framework(cell.mode).api_stack(**OLD_STACK)
+        config.resources(num_gpus=int("gpu" in options))
         config.training(model=cell.model)
     next(family for family in FAMILIES if name in family.ALGORITHMS).configure(cell, config)
     return config

@@ -3,7 +3,6 @@
 DreamerV3 would take hours, so test_exact_critics.py sets its critic by hand.
 """
 
-from importlib.util import find_spec
 
 import pytest
 from scenarios import known_answers
@@ -56,7 +55,7 @@ def with_own_code(cell):
     return cell.task in ("time-limit", "choice", "rare-loss") and not shared & set(cell.options)
 
 
-if find_spec("torch"):
+if known_answers.torch:
     CELLS = [*cells("new"), *filter(with_own_code, cells("torch"))]
 else:
     CELLS = [*cells("tf2"), *filter(with_own_code, cells("tf"))]
@@ -85,12 +84,12 @@ def test_it_learns_the_answer(cell):
 @pytest.mark.parametrize("task", ["choice", "gamble"])
 @pytest.mark.parametrize("name", ["PPO", "APPO", "IMPALA"])
 def test_the_policy_need_not_wait_for_values_of_thousands(name, task):
-    cell = Cell("new" if find_spec("torch") else "tf2", name, task, ("huge-rewards", "shared"))
+    cell = Cell("new" if known_answers.torch else "tf2", name, task, ("huge-rewards", "shared"))
     steps, _, actions = known_answers.learned(cell, known_answers.config_for(cell))
     known_answers.assert_best_actions(cell, steps, actions)
 
 
 @pytest.mark.usefixtures("patient_ray")
 def test_a_time_limit_without_gae():
-    mode = "torch" if find_spec("torch") else "tf"
+    mode = "torch" if known_answers.torch else "tf"
     known_answers.check(Cell(mode, "PPO", "time-limit", ("no-gae",)))

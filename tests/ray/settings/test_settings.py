@@ -51,7 +51,6 @@ def warnings_of(config, caplog):
 def test_a_harmless_setting_gets_one_warning_and_a_default_none(caplog):
     for name in algorithm_table("ray-rllib-torch"):
         config = config_for(name).evaluation(evaluation_interval=1)
-        config.offline_data(dataset_num_iters_per_learner=1)
         assert warnings_of(config, caplog) == [], name
     (warning,) = warnings_of(config_for("PPO").env_runners(remote_worker_envs=True), caplog)
     assert "`remote_worker_envs`" in warning and "gym_env_vectorize_mode" in warning

@@ -101,7 +101,7 @@ def _with_torchscript(whole: Any, tensors: Any, names: dict[str, list[str]]) -> 
 def _with_torch_export(whole: Any, tensors: Any, names: dict[str, list[str]]) -> onnx.ModelProto:
     if not find_spec("onnxscript"):
         raise ExportError(
-            "This PyTorch exports only with onnxscript. Run `conda install onnxscript`."
+            "This PyTorch exports only with onnxscript. Run `conda install onnxscript`, or use pip."
         )
     batch = {0: torch.export.Dim.DYNAMIC}
     with replaced((torch.nn.LSTM, "forward", torch_substitutes.lstm)):

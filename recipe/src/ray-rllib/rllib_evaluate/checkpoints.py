@@ -104,15 +104,11 @@ def config_in(checkpoint: Path) -> Any:
 
 def require_framework(framework: str) -> None:
     """`framework` is the argument of `config.framework()` that the checkpoint was trained with."""
-    name, module, package = (
-        ("PyTorch", "torch", "ray-rllib-torch")
-        if framework == "torch"
-        else ("TensorFlow", "tensorflow", "ray-rllib-tf")
-    )
+    name, module = ("PyTorch", "torch") if framework == "torch" else ("TensorFlow", "tensorflow")
     if flavour.keeps_out(framework) or not find_spec(module):
         raise PolicyError(
-            f"This checkpoint was trained with {name}, which this RLlib lacks. Open it in an "
-            f"environment with {package}."
+            f"This checkpoint was trained with {name}, which this RLlib lacks. "
+            + flavour.way_to(framework)
         )
 
 

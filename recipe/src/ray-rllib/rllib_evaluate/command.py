@@ -46,6 +46,13 @@ def run(work: Callable[[], str]) -> int:
     except PolicyError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
+    except ImportError as error:
+        from rllib_doctor.installation import how_to_add
+
+        if not (advice := how_to_add(error.name)):
+            raise
+        print(f"error: {error.name or 'A package'} is not installed. {advice}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
     print(result)

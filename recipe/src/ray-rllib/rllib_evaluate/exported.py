@@ -22,7 +22,9 @@ FORMAT_VERSION = 1
 
 def session_for(model: bytes | Path) -> Any:
     if not find_spec("onnxruntime"):
-        raise PolicyError("An exported file needs onnxruntime. Run `conda install onnxruntime`.")
+        raise PolicyError(
+            "An exported file needs onnxruntime. Run `conda install onnxruntime`, or use pip."
+        )
     # PyPI's build would report to its maker.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime

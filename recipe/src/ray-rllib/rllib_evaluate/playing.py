@@ -45,14 +45,17 @@ class Separate:
 
     def reset(self) -> None:
         self._actors: dict[Any, Actor] = {}
+        self._earned: dict[Any, float] = {}  # Since each agent's last action.
 
     def respond(self, turn: Turn) -> dict[Any, Any]:
         actions = {}
+        for agent in self._actors.keys() & turn.rewards.keys():
+            self._earned[agent] = self._earned.get(agent, 0.0) + turn.rewards[agent]
         for agent, observation in turn.observations.items():
             if not turn.ends(agent):
                 if agent not in self._actors:
                     self._actors[agent] = self._actor_for(agent).twin()
-                reward, info = turn.rewards.get(agent, 0.0), turn.infos.get(agent)
+                reward, info = self._earned.pop(agent, 0.0), turn.infos.get(agent)
                 actions[agent] = self._actors[agent].act(observation, reward, info)
         return actions
 

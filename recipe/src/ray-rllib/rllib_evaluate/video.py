@@ -23,7 +23,10 @@ def require_writable(file: Path) -> None:
     if file.suffix.lower() not in (".gif", *WITH_FFMPEG):
         raise PolicyError(f"A video's name must end in .gif, {', '.join(WITH_FFMPEG)}.")
     if file.suffix.lower() != ".gif" and not shutil.which("ffmpeg"):
-        raise PolicyError(f"{file.name} needs ffmpeg. Run `conda install ffmpeg`, or name a .gif.")
+        raise PolicyError(
+            f"{file.name} needs ffmpeg. Run `conda install ffmpeg`, install your system's ffmpeg, "
+            "or name a .gif."
+        )
     if not file.parent.is_dir():
         raise PolicyError(f"There is no folder {file.parent}. Make it, or name another file.")
     if file.exists() and not file.is_file():

@@ -130,6 +130,5 @@ def validate_algorithm(config: Any, algorithm_class: type) -> None:
 
 def _needs_torch(config: Any, what: str) -> None:
     config._value_error(
-        f"{what} needs PyTorch, and this RLlib is for TensorFlow. Install "
-        "ray-rllib-torch in an environment of its own."
+        f"{what} needs PyTorch, and this RLlib is for TensorFlow. " + flavour.way_to("torch")
     )
