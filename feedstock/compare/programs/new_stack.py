@@ -1,5 +1,6 @@
 """Each algorithm of the new API stack, tiny and seeded."""
 
+import contextlib
 import importlib
 
 import numpy as np
@@ -13,11 +14,18 @@ from ray.rllib.offline.offline_data import OfflineData
 MODEL = {"fcnet_hiddens": [8], "head_fcnet_hiddens": [8], "fusionnet_hiddens": [8]}
 LSTM = {"use_lstm": True, "lstm_cell_size": 4, "max_seq_len": 4}
 CONTINUOUS = ("SAC", "TQC", "CQL", "IQL")
+# A program sets stock Ray's values, so that its results can be equal. A checkpoint does not.
+keep_own_defaults = False
 
 
 def base(name, team=False, **env_config):
     module = importlib.import_module(f"ray.rllib.algorithms.{name.lower()}")
     config = getattr(module, f"{name}Config")()
+    if not keep_own_defaults:
+        with contextlib.suppress(ImportError):  # The other sides have no corrected defaults.
+            from ray.rllib._distro.settings.defaults import as_in_stock_ray
+
+            as_in_stock_ray(config)
     env_config = {**(worlds.TORQUES if name in CONTINUOUS else {}), **env_config}
     config.environment(worlds.Team if team else worlds.Slope, env_config=env_config)
     config.environment(disable_env_checking=True)  # That check takes an unseeded action.

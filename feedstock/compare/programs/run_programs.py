@@ -17,6 +17,7 @@ if os.environ["RLLIB_FRAMEWORK"] == "tf":
     import tensorflow  # noqa: F401  Otherwise stock RLlib switches to TensorFlow 1's ways.
 
 import checkpoints
+import new_stack
 from facts import Facts
 
 LIMIT_SECONDS = 600
@@ -31,6 +32,7 @@ def function(entry):
 def run(side, job, facts):
     name, _, writer = job.partition("@")
     folder = Path(writer or side, name).resolve()
+    new_stack.keep_own_defaults = name in catalogue.CHECKPOINTS
     if writer:
         checkpoints.read(facts, folder)
     elif name in catalogue.CHECKPOINTS:

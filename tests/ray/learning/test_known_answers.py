@@ -3,7 +3,6 @@
 DreamerV3 would take hours, so test_exact_critics.py sets its critic by hand.
 """
 
-
 import pytest
 from scenarios import known_answers
 from scenarios.known_answers import Cell
