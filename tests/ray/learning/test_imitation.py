@@ -255,6 +255,8 @@ def test_iql_takes_the_temperature_of_its_paper(tmp_path):
 @NEW_STACK
 @pytest.mark.parametrize("way", ["learners", "dataset", "stream"])
 def test_with_a_cluster(way, tmp_path):
+    import torch
+
     columns = demonstrations.demonstrated()
     columns["obs"] = (np.array(columns["obs"]) - 10).tolist()
     config = pupil("new", "BC", write("new", tmp_path, columns))
@@ -268,7 +270,8 @@ def test_with_a_cluster(way, tmp_path):
         config.offline_data(materialize_mapped_data=False, map_batches_kwargs={"concurrency": 1})
     with built(config) as algorithm:
         algorithm.train()
-        assert_near(at_places(algorithm, (-1, 1)))
+        output = algorithm.get_module().forward_inference({"obs": torch.tensor([[-1.0], [1.0]])})
+    assert_near(50 + 50 * output["action_dist_inputs"][:, 0].detach().numpy())
 
 
 @slow

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +19,7 @@ def applies(ioctx: Any) -> bool:
 
 def prepared(batch: Any, ioctx: Any) -> Any:
     """In the place of `ray.rllib.offline.json_reader.postprocess_actions`."""
-    found = _for_each_policy(batch, ioctx.worker, lambda *given: _prepare(*given, ioctx.config))
+    found = _for_each_policy(batch, ioctx.worker, functools.partial(_prepare, config=ioctx.config))
     # RLlib records a batch for several policies even of one, and most code then fails on it.
     names = list(getattr(found, "policy_batches", ()))
     is_alone = len(names) == len(ioctx.worker.policy_map) == 1
