@@ -42,7 +42,9 @@ def assert_scores_as_its_checkpoint(algorithm, folder):
     "old_stack", [False] * TORCH + [pytest.param(True, marks=pytest.mark.slow)]
 )
 def test_evaluate_needs_no_setting(old_stack, patient_ray, tmp_path):
-    with built(filtered(old_stack, num_env_runners=1)) as algorithm:
+    # On the old API stack, the driver has an env unless it is told not to.
+    config = filtered(old_stack, num_env_runners=1, create_local_env_runner=not old_stack)
+    with built(config) as algorithm:
         assert_scores_as_its_checkpoint(algorithm, tmp_path)
         stream = np.random.get_state()[1].copy()
         algorithm.evaluate()

@@ -157,6 +157,7 @@ def restart(algorithm):
 )
 def test_remote_runners_are_saved_restored_and_restarted(runners, patient_ray, tmp_path):
     config = tiny(Normalized, num_env_runners=runners, num_envs_per_env_runner=2)
+    config.env_runners(create_local_env_runner=TORCH)  # So that the driver has no env.
     with built(config.evaluation(evaluation_duration=1)) as algorithm:
         algorithm.train()
         algorithm.save(str(tmp_path))
