@@ -45,8 +45,9 @@ def of(env: Any) -> list[Any]:
     return [path[-1] for path in paths(env)]
 
 
-def kind_of(layer: Any) -> str | None:
-    return next((kind for kind, classes in _CLASSES.items() if isinstance(layer, classes)), None)
+def kind_of(layer: Any) -> str:
+    """Empty for a layer that does not normalise."""
+    return next((kind for kind, classes in _CLASSES.items() if isinstance(layer, classes)), "")
 
 
 def normalizing_method(normalizer: Any) -> str:
