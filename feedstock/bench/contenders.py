@@ -130,7 +130,7 @@ class Contenders:
 
     @cached_property
     def mujoco(self) -> Path:
-        return self._pip_folder("physics", "--no-compile", "mujoco", "imageio")
+        return self._pip_folder("physics", "--no-compile", "mujoco==3.3.7", "imageio")
 
     def workload(
         self,
