@@ -58,7 +58,8 @@ def tool(name: str) -> Path:
 
 
 def _prefix(name: str, specs: Sequence[str]) -> Path:
-    pinned = " ".join(locks.pinned(name, specs, host_platform()))
+    # Named by the platform too, so that what a client fetched for another one is never reused.
+    pinned = " ".join([host_platform(), *locks.pinned(name, specs, host_platform())])
     return cache() / "envs" / f"{name}-{hashlib.sha256(pinned.encode()).hexdigest()[:8]}"
 
 
