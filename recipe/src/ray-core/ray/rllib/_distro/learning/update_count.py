@@ -6,4 +6,4 @@ from typing import Any
 
 
 def of(optimizer: Any) -> int:
-    return int(next(iter(optimizer.state.values()), {}).get("step", 0))
+    return next((int(state.get("step", 0)) for state in optimizer.state.values()), 0)

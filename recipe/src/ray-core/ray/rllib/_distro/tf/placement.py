@@ -45,17 +45,19 @@ def policy_factory(
     return functools.partial(_build_on_cpu, policy_class, config["framework"] == "tf2")
 
 
-def _for_metal(policy_class: Any, config: dict[str, Any], setting: str, speaks: bool) -> Any:
+def _for_metal(
+    policy_class: Callable[..., Any], config: dict[str, Any], setting: str, speaks: bool
+) -> Callable[..., Any]:
     if gpu_agrees_with_cpu(config["framework"] == "tf" or config.get("eager_tracing", False)):
         return policy_class
     eager_is_right = gpu_agrees_with_cpu(False)
-    if eager_is_right and policy_class.__name__.endswith("_traced"):
+    if eager_is_right and isinstance(policy_class, type) and "_traced" in policy_class.__name__:
         if speaks and log_once("untraced_on_metal"):
             logger.warning(
                 "This Mac's GPU computes traced functions wrongly, so RLlib trains untraced. "
                 f"That is slower, and {setting}=0 may be faster."
             )
-        return policy_class.__base__
+        return policy_class.__bases__[0]
     way_out = ' use framework("tf2", eager_tracing=False), or' if eager_is_right else ""
     raise RuntimeError(
         "The Metal GPU and the CPU disagree on a small ReLU network, so "
