@@ -9,11 +9,11 @@ from feedstock.bootstrap import conda_settings
 from feedstock.bootstrap.process import remove
 from recipe.repackage import digest
 
-# Long runs first, so that both workers finish together. The installer's tests need no packages,
+# Long runs first, so that both workers finish together. The README's tests build for themselves,
 # so they fill the wait for the first build.
 FIRST = (
-    "test_essentials.py",
     "test_readme.py",
+    "test_essentials.py",
     "test_build.py",
     "test_bundle_installer.py",
     "test_compare.py",

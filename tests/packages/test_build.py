@@ -24,11 +24,20 @@ from feedstock.build import emulation, package_tests
 pytestmark = pytest.mark.xdist_group("builds")
 
 
+def package_tester(workshop, config):
+    family = workshop.packages(config)
+    return package_tests.Tester(workshop.installer(config), family, workshop.folder)
+
+
+def test_the_tensorflow_flavour_passes_its_own_tests(workshop):
+    """test_readme.py covers the PyTorch flavour."""
+    outcome = package_tester(workshop, HOST).test("ray-rllib-tf")
+    assert outcome.summary.startswith("passed"), outcome
+
+
+@pytest.mark.slow
 def test_this_machines_packages_pass_their_own_tests(workshop):
-    tester = package_tests.Tester(
-        workshop.installer(HOST), workshop.packages(HOST), workshop.folder
-    )
-    outcomes = tester.test_all()
+    outcomes = package_tester(workshop, HOST).test_all()
     assert not [outcome.detail for outcome in outcomes.values() if outcome.failed]
     results = {name: outcome.summary for name, outcome in outcomes.items()}
     # These may lack a dependency on conda-forge; the next test fills it in.
@@ -52,8 +61,7 @@ def test_dashboard_and_serve_work(workshop, dashboard_env, name):
 def test_the_newest_python_runs_under_qemu(workshop):
     if obstacle := emulation.obstacle():
         pytest.skip(obstacle)
-    tester = package_tests.Tester(workshop.installer(ARM), workshop.packages(ARM), workshop.folder)
-    outcome = tester.test("ray-rllib-torch")
+    outcome = package_tester(workshop, ARM).test("ray-rllib-torch")
     assert outcome.summary.startswith("passed under qemu"), outcome
 
 
@@ -76,10 +84,7 @@ def test_builds_add_up_in_one_indexed_channel(workshop, host_build):
 @pytest.mark.slow
 def test_another_python_joins_the_channel(workshop, host_build):
     newer = configs.find(HOST.platform, "3.12")
-    tester = package_tests.Tester(
-        workshop.installer(newer), workshop.packages(newer), workshop.folder
-    )
-    assert tester.test("ray-default").summary == "passed"
+    assert package_tester(workshop, newer).test("ray-default").summary == "passed"
     index = (workshop.channel / HOST.platform / "repodata.json").read_text()
     assert all(workshop.package(c, "ray-core").archive.name in index for c in (HOST, newer))
 

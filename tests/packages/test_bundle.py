@@ -94,6 +94,7 @@ def assert_tells_nothing(installer, prefix, *secrets):
 
 
 @installs
+@pytest.mark.slow
 def test_the_default_bundle_installs_offline_and_passes_the_doctor(workshop, host_build, folder):
     installer, prefix = folder / "rllib.sh", folder / "rllib"
     printed = bundle(HOST.platform, "--channel", workshop.output_dir, "--output", installer).stdout

@@ -1,8 +1,10 @@
 """The tests of tests/ray/, in the environments that their markers name.
 
-The files of one topic share a process, unless they are marked `own_process`.
+The files of one topic share a process, unless they are marked `own_process`. The tests that are
+marked `essential` are left to test_essentials.py.
 """
 
+import re
 from collections import defaultdict
 
 import pytest
@@ -21,8 +23,9 @@ def runs():
     together["test_mps", "mps"] = [RECIPE / "tests/test_mps.py"]
     # The largest first, so that the workers finish together.
     for (name, environment), files in sorted(together.items(), key=lambda run: -len(run[1])):
-        yield pytest.param(files, environment, "not slow", id=f"{name}-{environment}")
-        for file in (file for file in files if "mark.slow" in file.read_text()):
+        usual = "not slow" if environment == "mps" else "not slow and not essential"
+        yield pytest.param(files, environment, usual, id=f"{name}-{environment}")
+        for file in (file for file in files if re.search(r"mark\.slow|@slow_", file.read_text())):
             label = f"{file.stem}-{environment}-slow"
             yield pytest.param([file], environment, "slow", id=label, marks=pytest.mark.slow)
 

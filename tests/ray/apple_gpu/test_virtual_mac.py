@@ -34,6 +34,7 @@ def test_the_doctor_compares_the_gpu_with_the_cpu():
     assert checks["gpus"]["data"] == {"ray": 1, "framework": 1}
 
 
+@pytest.mark.slow
 def test_the_doctor_tries_and_advises_num_gpus_where_ray_counts_none():
     checks = doctor(MPS_STANDIN_UNLISTED="1")
     assert_trained_on_the_gpu(checks)

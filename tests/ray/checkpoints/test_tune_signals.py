@@ -8,6 +8,7 @@ import sys
 
 import psutil
 import pytest
+from marks import slow_with_tensorflow
 from small_runs import ON_A_BUSY_MACHINE, eventually
 
 pytestmark = pytest.mark.environments("torch", "tf")
@@ -40,6 +41,7 @@ def assert_one_run(rows):
 
 
 @only_on_linux
+@slow_with_tensorflow
 def test_a_trial_is_saved_when_sigterm_reaches_the_whole_group(tmp_path):
     status, rows = run(tmp_path, DEFAULT_STACK, "sigterm")
     assert status == signal.SIGTERM

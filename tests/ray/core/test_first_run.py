@@ -5,6 +5,7 @@ import shutil
 from importlib.util import find_spec
 
 import pytest
+from marks import slow_with_tensorflow
 from scenarios.processes import ROOT, run_python
 
 pytestmark = pytest.mark.environments("torch", "tf")
@@ -25,6 +26,7 @@ def assert_only_results(script):
     assert len(results) == 2
 
 
+@slow_with_tensorflow
 def test_the_readme_example_raises_no_alarm():
     assert_only_results(EXAMPLE)
 
@@ -55,6 +57,7 @@ def test_other_algorithms_set_off_no_warning(mode):
     assert not re.search(r"deprecated|[a-z]Warning", output), output
 
 
+@slow_with_tensorflow
 def test_the_users_own_code_still_earns_its_warnings(tmp_path):
     (tmp_path / "nvidia-smi").touch(mode=0o755)
     output = run_python(

@@ -23,6 +23,7 @@ print("cluster", address, "agent", ray.nodes()[0]["DashboardAgentListenPort"])
 """
 
 
+@pytest.mark.slow
 def test_two_clusters_share_a_machine(tmp_path):
     use_a_token()
     (tmp_path / "job.py").write_text(JOB)

@@ -11,6 +11,7 @@ import rllib_evaluate
 import tree
 from acting import assert_same_actions, refusal, returns, shake, steer
 from gymnasium.wrappers import NormalizeObservation
+from marks import slow_with_tensorflow
 from ray.rllib._distro import flavour
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.impala import IMPALAConfig
@@ -27,7 +28,6 @@ pytestmark = pytest.mark.environments("torch", "tf")
 
 TORCH = flavour.selected() == "torch"
 only_torch = pytest.mark.skipif(not TORCH, reason="TensorFlow has no new API stack")
-slow_with_tensorflow = (lambda test: test) if TORCH else pytest.mark.slow
 both_stacks = pytest.mark.parametrize("old_stack", [False, True] if TORCH else [True])
 
 

@@ -11,6 +11,7 @@ import rllib_evaluate
 import tree
 from acting import assert_same_actions, evaluate, shake, steer
 from exporting import assert_plain, command, types_inside
+from marks import slow_with_tensorflow
 from ray import tune
 from ray.rllib._distro import flavour
 from ray.rllib.algorithms.ppo import PPOConfig
@@ -53,6 +54,7 @@ def saved(config, folder, change=shake):
     return folder / "saved"
 
 
+@slow_with_tensorflow
 def test_real_episodes_give_the_return_that_the_file_then_earns(tmp_path):
     checkpoint, file = saved(PPOConfig().environment(Slider), tmp_path), tmp_path / "policy.onnx"
     name = "scenarios.scored_worlds:Slider-v0"

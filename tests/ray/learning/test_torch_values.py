@@ -143,6 +143,7 @@ def test_the_seed_reaches_the_replay_buffer():
     assert draw(0) != draw(1)
 
 
+@pytest.mark.slow
 def test_two_seeded_runs_give_the_same_weights():
     """In two processes, which also order sets of strings differently."""
     names = sorted(algorithm_table(new_stack_driver.PACKAGE).keys() - new_stack_driver.ASYNCHRONOUS)

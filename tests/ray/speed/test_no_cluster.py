@@ -1,6 +1,7 @@
 """A run without remote actors is one process, until something needs the cluster."""
 
 import pytest
+from marks import slow_with_tensorflow
 from scenarios.processes import run_python
 
 pytestmark = pytest.mark.environments("torch", "tf")
@@ -92,6 +93,7 @@ def test_it_refuses_a_missing_gpu_and_saves_at_sigterm(tmp_path):
         ),
     ],
 )
+@slow_with_tensorflow
 def test_whatever_needs_the_cluster_starts_it(use):
     run_python(f"""{LOCAL}
     algorithm = build(ppo.PPOConfig().training(num_epochs=1))

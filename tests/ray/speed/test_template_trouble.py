@@ -107,6 +107,7 @@ class TestOnOneNode:
         options["runtime_env"]["env_vars"]["LD_PRELOAD"] = "libm.so.6"
         assert not ask(probe(**options))
 
+    @pytest.mark.slow
     def test_a_lock_that_is_never_given_back(self, preload):
         with open(folder() / "lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -136,6 +136,7 @@ def test_custom_keras_model_with_tensorflow_imported_first():
     """)
 
 
+@pytest.mark.slow
 def test_tuner():
     start_ray()
     stop = tune.RunConfig(stop={"training_iteration": 1}, verbose=0)
