@@ -24,7 +24,9 @@ def configure(cell, config):
     if name == "CQL":
         configure_q_learning(cell, config)
         # It would imitate for more updates than the run has, and lower its values on purpose.
-        config.training(bc_iters=0, min_q_weight=0.0 if cell.task == "time-limit" else 0.05)
+        # It also prefers frequent actions on purpose, as the bounds are in a clipped recording.
+        is_exact = cell.task == "time-limit" or "by-rllib" in cell.options
+        config.training(bc_iters=0, min_q_weight=0.0 if is_exact else 0.05)
     elif name == "IQL":
         config.training(actor_lr=RATE, critic_lr=RATE, value_lr=RATE)
     else:

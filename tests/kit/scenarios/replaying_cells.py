@@ -45,6 +45,8 @@ def configure_q_learning(cell, config):
     if cell.mode == "new":
         config.training(lr=None, actor_lr=rates["actor"], critic_lr=RATE, alpha_lr=rates["entropy"])
     else:
+        # Fewer ReLUs would not fit the curve. Huge values need what DQN's do.
+        rates["critic"], width = (0.1, 256) if is_huge else (RATE, 32)
         config.training(optimization_config={f"{k}_learning_rate": v for k, v in rates.items()})
-        model = {"fcnet_hiddens": [32]}  # Fewer ReLUs would not fit the curve.
+        model = {"fcnet_hiddens": [width]}
         config.training(policy_model_config={"fcnet_hiddens": [16]}, q_model_config=model)

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 import ray
+from marks import slow_with_tensorflow
 from scenarios.faulty_envs import MODES, Faulty, MotorError, config_for, sampled
 from small_runs import eventually
 from training import built
@@ -203,3 +204,13 @@ def test_a_local_env_that_hangs_is_reported(mode, monkeypatch, caplog):
             released.set()
             sampler.join()
     assert "may hang" in caplog.text and "wait_for_the_motor" in caplog.text
+
+
+@slow_with_tensorflow
+def test_the_old_stacks_impala_goes_on_while_its_only_runner_is_down():
+    with built(config_for(MODES[-1], "IMPALA", runners=1)) as algorithm:
+        algorithm.env_runner_group._worker_manager.set_actor_state(1, healthy=False)
+        algorithm.training_step()
+        assert algorithm._counters["num_env_steps_sampled"] == 10  # The driver's own.
+        algorithm.train()
+        assert algorithm.env_runner_group.num_healthy_remote_workers() == 1

@@ -49,8 +49,22 @@ def test_it_sends_the_recorded_actions(mode, name, tmp_path):
     """In a Box from 0 to 100, behind a filter, and with no cluster."""
     write(mode, tmp_path, demonstrations.demonstrated())
     was_started = ray.is_initialized()
-    assert_near(trained(pupil(mode, name, tmp_path, filtered=True)), leeway=7)
+    updates = 400 if name == "MARWIL" else 150  # Its critic must have become exact.
+    assert_near(trained(pupil(mode, name, tmp_path, updates, filtered=True)), leeway=7)
     assert ray.is_initialized() == was_started
+
+
+@pytest.mark.parametrize(
+    ("mode", "name"),
+    [("new", "IQL")] * (USUAL == "new") + [pytest.param(it, "CQL", marks=slow) for it in MODES],
+)
+def test_a_few_actions_on_a_bound_do_not_outweigh_the_rest(mode, name, tmp_path):
+    """One in ten is 100, and the others are near 30. With a bound at 7, the clone sends 66."""
+    columns = demonstrations.demonstrated(wanted=(30, 30))
+    columns["actions"][::10] = [[100.0]] * 20
+    write(mode, tmp_path, columns)
+    expected = 50 + 50 * np.tanh(0.9 * np.arctanh(-0.4) + 0.1 * np.arctanh(0.99))
+    assert_near(trained(pupil(mode, name, tmp_path, filtered=True)).mean(), expected, leeway=8)
 
 
 @EACH_MODE
@@ -112,7 +126,7 @@ def chance_and_value(algorithm, seen):
     else:
         policy = algorithm.get_policy()
         logits = policy.compute_single_action(seen[0])[2]["action_dist_inputs"]
-        value = float(policy._value(obs=seen))
+        value = float(policy._value(obs=seen, seq_lens=np.int32([1])))
     return 1 / (1 + np.exp(float(logits[0] - logits[1]))), value
 
 

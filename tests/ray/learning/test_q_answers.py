@@ -1,6 +1,7 @@
 """DQN, SAC and TQC on their defaults, with the rewards and the bounds that real tasks have."""
 
 import pytest
+from demonstrations import OLD_MODE
 from scenarios import known_answers
 from scenarios.cells import Cell
 
@@ -12,6 +13,7 @@ CELLS = [
     Cell(MODE, "DQN", "gamble"),
     Cell(MODE, "DQN", "time-limit", (HUGE,)),
     Cell(MODE, "SAC", "gamble"),
+    Cell(OLD_MODE, "SAC", "time-limit", (HUGE,)),
 ]
 if known_answers.torch:
     CELLS += [

@@ -7,6 +7,7 @@ import tarfile
 import demonstrations
 import numpy as np
 import pytest
+import ray
 from demonstrations import MODES, OLD_MODE, Valve, at_places, pupil, record, running, teacher
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.offline import JsonReader
@@ -172,8 +173,9 @@ def test_an_earlier_recording_of_filtered_observations_is_refused(released):
 
 @slow
 def test_an_earlier_run_resumes_as_it_was_trained(released, tmp_path):
-    start_ray()
-    with contextlib.chdir(released):  # Its recording has a relative path.
+    ray.shutdown()
+    with contextlib.chdir(released):  # Its recording has a relative path, which the workers read.
+        start_ray()
         algorithm = Algorithm.from_checkpoint(str(released / "checkpoint"))
         try:
             config = algorithm.config

@@ -22,5 +22,7 @@ def balanced(config: Any, weights: Any, value_loss: Any, norm: Any) -> tuple[Any
         fixed, norm = (
             map(tf.stop_gradient, (value_loss, norm)) if tf else (value_loss.detach(), norm.sum())
         )
-        value_loss = fixed + (value_loss - fixed) / (norm + 1e-12)
+        # Divided by a small norm itself, it would grow without limit as the critic becomes exact.
+        divisor = (tf.maximum if tf else type(norm).maximum)(norm, norm**0.5)
+        value_loss = fixed + (value_loss - fixed) / (divisor + 1e-12)
     return weights, value_loss
