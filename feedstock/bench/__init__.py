@@ -1,77 +1,82 @@
-"""Measures our packages beside stock Ray, in interleaved runs."""
+"""Measures our packages beside stock Ray and Stable-Baselines3, in interleaved runs."""
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import platform
-import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ..bootstrap import conda_settings
 from ..bootstrap.configs import host_platform
 from ..bootstrap.errors import FeedstockError
-from ..bootstrap.process import Log
+from ..bootstrap.process import Log, exclusive, remove
 from . import chart
 from .contenders import Contenders
 from .figures import Figure, as_table, compare, per_further_runner
-from .measures import MEASURES, RUNS, SETTLED, WARMED_UP
+from .journal import Journal
+from .measures import MEASURES, RUNS, SETTLED
 
 
 @dataclass
 class Results:
-    log: Log
-    json_file: Path | None
     runs: int
     figures: list[Figure] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
-    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    seconds: dict[str, float] = field(default_factory=dict)
 
-    def save(self) -> None:
-        if self.json_file:
-            document = {
-                "machine": {"system": platform.platform(), "cpus": os.cpu_count()},
-                "runs": self.runs,
-                "figures": list(map(asdict, self.figures)),
-                "failures": self.failures,
-                "seconds": self.seconds,
-            }
-            self.json_file.write_text(json.dumps(document, indent=2) + "\n")
+    def save(self, file: Path | None) -> None:
+        if file:
+            machine = {"system": platform.platform(), "cpus": os.cpu_count()}
+            file.write_text(json.dumps({"machine": machine, **asdict(self)}, indent=2) + "\n")
 
-    @contextlib.contextmanager
-    def attempt(self, doing: str, name: str) -> Iterator[None]:
-        """A measure that fails costs only its own figures."""
-        self.log.step(f"{doing} {name}")
-        started = time.monotonic()
+
+def measure(name: str, runs: int | None, available: Contenders, journal: Journal) -> list[Figure]:
+    if journal.figures():
+        available.log.step(f"Taking {name} from the run that was stopped")
+        return journal.figures()
+    available.log.step(f"Preparing {name}")
+    with available.for_one_measure():
+        prepared = MEASURES[name](available)
+        available.clear_the_rest()
+        available.log.step(f"Measuring {name}")
+        contenders = {who: journal.keeping(who, run) for who, run in prepared.items()}
+        figures = compare(
+            name, contenders, runs or (None if name in SETTLED else RUNS.get(name, 1))
+        )
+    journal.finish(figures + per_further_runner(figures))
+    return journal.figures()
+
+
+def measure_all(names: list[str], runs: int | None, json_file: Path | None) -> Results:
+    results = Results(runs or max(RUNS.get(name, 1) for name in names))
+    results.save(json_file)  # Now, so that a path that cannot be written costs no measurements.
+    log, folder = (
+        Log(conda_settings.cache() / "logs" / "bench.log"),
+        conda_settings.cache() / "bench",
+    )
+    journals = {name: Journal(folder / "journal", name, runs) for name in names}
+    with exclusive(folder.with_suffix(".lock"), "measuring"):
+        remove(folder / "contenders")  # A run that was killed left them.
+        available = Contenders(folder / "contenders", log)
         try:
-            yield
-        except Exception as error:
-            self.failures[name] = str(error) if isinstance(error, FeedstockError) else repr(error)
-            self.log.note(f"  {self.failures[name]}")
-        self.seconds[name] += round(time.monotonic() - started)
-        self.save()
-
-
-def measure_all(
-    names: list[str], runs: int | None, available: Contenders, results: Results
-) -> None:
-    # All are prepared first, so that nothing is still being installed or packed later on.
-    prepared = {}
-    for name in names:
-        with results.attempt("Preparing", name):
-            prepared[name] = MEASURES[name](available)
-    for name, contenders in prepared.items():
-        with results.attempt("Measuring", name):
-            if name in WARMED_UP:
-                compare(name, contenders, runs=1)
-            count = runs or (None if name in SETTLED else RUNS.get(name, 1))
-            figures = compare(name, contenders, count)
-            results.figures += figures + per_further_runner(figures)
+            for name, journal in journals.items():
+                started = time.monotonic()
+                try:
+                    results.figures += measure(name, runs, available, journal)
+                except Exception as error:  # It costs only this measure's figures.
+                    why = str(error) if isinstance(error, FeedstockError) else repr(error)
+                    results.failures[name] = why
+                    log.note(f"  {why}")
+                results.seconds[name] = round(time.monotonic() - started)
+                results.save(json_file)
+        finally:
+            remove(available.folder)
+        for name in journals.keys() - results.failures.keys():
+            journals[name].discard()
+    return results
 
 
 def run(
@@ -87,23 +92,15 @@ def run(
         )
     if chart_file and not chart_file.parent.is_dir():
         raise FeedstockError(f"There is no folder {chart_file.parent}. Give --chart another file.")
-    names = [name for name in MEASURES if name in names or not names]
-    log = Log(conda_settings.cache() / "logs" / "bench.log")
-    results = Results(log, json_file, runs or max(RUNS.get(name, 1) for name in names))
-    results.save()  # Now, so that a path that cannot be written costs no measurements.
-    with tempfile.TemporaryDirectory(dir=conda_settings.cache()) as folder:
-        available = Contenders(Path(folder), log)
-        # The others can use the packages that it builds.
-        first = [name for name in names if name == "first-run"]
-        measure_all(first, runs, available, results)
-        measure_all(names[len(first) :], runs, available, results)
-    print(as_table(results.figures))
-    if chart_file and "env-runners" in names and "env-runners" not in results.failures:
-        chart_file.write_text(chart.draw(results.figures))
-        print(f"Drew {chart_file}")
-    if chart_file and "learning" in names and "learning" not in results.failures:
-        chart_file.with_name("learning.svg").write_text(chart.draw_learning(results.figures))
-        print(f"Drew {chart_file.with_name('learning.svg')}")
+    results = measure_all(
+        [name for name in MEASURES if name in names or not names], runs, json_file
+    )
+    print(as_table([it for it in results.figures if not chart.is_point_of_a_curve(it)]))
+    for name, draw in chart.BY_MEASURE.items():
+        if chart_file and (figures := [it for it in results.figures if it.measure == name]):
+            file = chart_file if name == "env-runners" else chart_file.with_name(f"{name}.svg")
+            file.write_text(draw(figures))
+            print(f"Drew {file}")
     if results.failures:
         failed = "\n".join(f"{name}: {why}" for name, why in results.failures.items())
         raise FeedstockError(f"Some measures have no figures. Run them again by name.\n{failed}")

@@ -5,15 +5,22 @@ from __future__ import annotations
 import math
 
 from .figures import Figure, by_runners
+from .races import MAIN, TASKS, Race
 
 WIDTH, HEIGHT = 640, 340
 LEFT, RIGHT, TOP, BOTTOM = 60, 480, 50, 285
 LINES = {"stock": ("Stock Ray", "#b3541e"), "ours": ("These packages", "#1f6fb2")}
 TITLE = "Memory of all processes while PPO trains with PyTorch"
+RACERS = {
+    "our starting settings": "#1f6fb2",
+    "Stable-Baselines3's defaults": "#b3541e",
+    "Stable-Baselines3, same settings": "#6b6b6b",
+}
+PANEL, PANEL_GAP = 150, 55
 
 
-def draw(figures: list[Figure]) -> str:
-    series = by_runners([f for f in figures if f.measure == "env-runners"], "PSS MB")
+def draw_memory(figures: list[Figure]) -> str:
+    series = by_runners(figures, "PSS MB")
     most_runners = max(max(values) for values in series.values())
     top = math.ceil(max(max(values.values()) for values in series.values()) / 1000) * 1000
 
@@ -46,40 +53,50 @@ def draw(figures: list[Figure]) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def draw_learning(figures: list[Figure]) -> str:
-    """A panel for each algorithm, with the median of the seeds and a band for their range."""
-    title = "Return on CartPole against env steps: median and range of the seeds"
-    curves: dict[str, dict[str, list[Figure]]] = {}
-    for figure in (f for f in figures if f.measure == "learning"):
-        curves.setdefault(figure.metric.split()[0], {}).setdefault(figure.contender, []).append(
-            figure
-        )
+def is_point_of_a_curve(figure: Figure) -> bool:
+    return " CPU s to " in figure.metric
+
+
+def draw_races(figures: list[Figure]) -> str:
+    title = "Return against CPU seconds: the median and the range of the seeds"
     parts = [*_canvas(title), _text(LEFT, 26, title, 'font-weight="bold"')]
-    width = (WIDTH - LEFT) // len(curves)
-
-    def y(value: float) -> int:
-        return round(BOTTOM - 20 - value)
-
-    for value in range(0, 201, 50):
-        parts.append(f'<path d="M{LEFT} {y(value)}H{WIDTH - 20}" stroke="#ddd"/>')
-        parts.append(_text(LEFT - 8, y(value) + 4, str(value), 'text-anchor="end"'))
-    for panel, (algorithm, sides) in enumerate(curves.items()):
-        left, steps = LEFT + panel * width, int(sides["ours"][-1].metric.split()[-1])
-        parts.append(_text(left, BOTTOM, f"{algorithm}, to {steps:,}", ""))
-        for name, (_, colour) in LINES.items():
-            at = [
-                (left + i * (width - 25) // (len(sides[name]) - 1), f)
-                for i, f in enumerate(sides[name])
-            ]
-            band = [f"{x},{y(f.low)}" for x, f in at] + [f"{x},{y(f.high)}" for x, f in at[::-1]]
-            line = " ".join(f"{x},{y(f.median)}" for x, f in at)
-            parts.append(f'<polygon points="{" ".join(band)}" fill="{colour}" opacity="0.15"/>')
-            parts.append(
-                f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>'
-            )
-    for place, (label, colour) in enumerate(LINES.values()):
-        parts.append(_text(LEFT + place * width, BOTTOM + 35, label, f'fill="{colour}"'))
+    for place, race in enumerate(MAIN):
+        parts += _panel(race, figures, LEFT + place * (PANEL + PANEL_GAP))
+    for left, (name, colour) in zip((LEFT, 210, 410), RACERS.items(), strict=True):
+        parts.append(_text(left, BOTTOM + 42, name[0].upper() + name[1:], f'fill="{colour}"'))
     return "\n".join([*parts, "</svg>\n"])
+
+
+def _panel(race: Race, figures: list[Figure], left: int) -> list[str]:
+    task, top = TASKS[race.task], TOP + 25
+    found = {(figure.contender, figure.metric): figure for figure in figures}
+    curves = {
+        name: [(level, found[name, f"{race} CPU s to {level}"]) for level in task.levels()]
+        for name in RACERS
+    }
+    longest = math.ceil(max(curve[-1][1].high for curve in curves.values()) / 10) * 10
+
+    def x(seconds: float) -> int:
+        return round(left + PANEL * seconds / longest)
+
+    def y(level: float) -> int:
+        return round(BOTTOM - (BOTTOM - top) * (level - task.start) / (task.goal - task.start))
+
+    parts = [_text(left, top - 14, f"{race.algorithm} on {race.task}", "")]
+    for level in (task.start, task.goal):
+        parts.append(f'<path d="M{left} {y(level)}h{PANEL}" stroke="#ddd"/>')
+        parts.append(_text(left - 6, y(level) + 4, f"{level:,}", 'text-anchor="end"'))
+    for seconds in (0, longest // 2, longest):
+        parts.append(_text(x(seconds), BOTTOM + 18, str(seconds), 'text-anchor="middle"'))
+    for name, curve in curves.items():
+        band = [f"{x(it.low)},{y(level)}" for level, it in curve]
+        band += [f"{x(it.high)},{y(level)}" for level, it in reversed(curve)]
+        reached = [(level, it.median) for level, it in curve if it.median < race.limit]
+        line = " ".join(f"{x(seconds)},{y(level)}" for level, seconds in reached)
+        colour = RACERS[name]
+        parts.append(f'<polygon points="{" ".join(band)}" fill="{colour}" opacity="0.15"/>')
+        parts.append(f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>')
+    return parts
 
 
 def _canvas(title: str) -> list[str]:
@@ -93,3 +110,6 @@ def _canvas(title: str) -> list[str]:
 
 def _text(x: int, y: int, text: str, style: str) -> str:
     return f'<text x="{x}" y="{y}" {style}>{text}</text>'
+
+
+BY_MEASURE = {"env-runners": draw_memory, "time-to-learn": draw_races}

@@ -1,14 +1,14 @@
-"""The environments that the benchmarks compare, each made when first needed."""
+"""The environments that the benchmarks compare. Each lasts only while the measures need it."""
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
-import subprocess
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from .. import RECIPE, ROOT
@@ -16,7 +16,7 @@ from ..artifacts import recipe_files
 from ..artifacts.environments import Installer
 from ..bootstrap import conda_settings, configs
 from ..bootstrap.errors import FeedstockError
-from ..bootstrap.process import Command, Log
+from ..bootstrap.process import Command, Log, remove
 from .figures import Run
 
 CONFIG = configs.find(configs.host_platform(), configs.DEFAULT_PYTHON)
@@ -28,6 +28,23 @@ PINNED_ALIKE = {"python", "pytorch", "pandas", "scipy", "gymnasium"}
 STABLE_BASELINES = "stable-baselines3==2.9.2"
 # Long enough for any workload, so that one that hangs costs only its own measure.
 LONGEST_RUN = "15m"
+# Ray would reserve 30% of the machine's memory, and no workload stores much.
+OBJECT_STORE = {"RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(200 * 2**20)}
+
+
+def _part(make: Callable[[Contenders, Path], object]) -> property:
+    """A folder that `make` fills when a measure first asks for it."""
+
+    def get(self: Contenders) -> Path:
+        folder = self.folder / make.__name__
+        if folder not in self._made:
+            remove(folder)
+            make(self, folder)
+            self._made.add(folder)
+        self._needed.add(folder)
+        return folder
+
+    return property(get)
 
 
 @dataclass
@@ -35,59 +52,62 @@ class Contenders:
     folder: Path
     log: Log
     _build_failed: bool = False
+    _made: set[Path] = field(default_factory=set)
+    _needed: set[Path] = field(default_factory=set)
+
+    @property
+    def scratch(self) -> Path:
+        """The working folder of one measure."""
+        return self.folder / "scratch"
+
+    @contextlib.contextmanager
+    def for_one_measure(self) -> Iterator[None]:
+        self._needed.clear()
+        self.scratch.mkdir(parents=True)
+        try:
+            yield
+        finally:
+            remove(self.scratch)
+
+    def clear_the_rest(self) -> None:
+        """Removes what earlier measures needed and this one has not asked for."""
+        for folder in self._made - self._needed:
+            remove(folder)
+        self._made &= self._needed
 
     def build(self, platform: str, channel: Path, *options: str) -> None:
         command: Command = [sys.executable, ROOT / "build-locally.py", platform]
         self.log.run("The build", [*command, "--no-test", "--output-dir", channel, *options])
 
-    @property
-    def clone(self) -> Path:
-        """Where the measure `first-run` builds the last commit."""
-        return self.folder / "first-run" / "clone"
-
     @cached_property
     def channel(self) -> Path:
-        if (self.clone.parent / "finished").exists():
-            changes = ["git", "-C", str(ROOT), "status", "--porcelain", "recipe", "feedstock"]
-            if not subprocess.check_output(changes):
-                return self.clone / "build_artifacts"
         if self._build_failed:
             raise FeedstockError("There are no packages to measure, because the build failed.")
         self._build_failed = True
         self.build(CONFIG.platform, self.folder / "channel")
         return self.folder / "channel"
 
-    @cached_property
-    def installer(self) -> Installer:
-        return Installer(CONFIG, self.channel, self.log)
-
-    def _environment(self, name: str, specs: Sequence[str]) -> Path:
-        # Ray's workers import from the working folder, so none in it may be called `torch`.
-        prefix = self.folder / f"{name}-flavour"
-        self.installer.create(prefix, specs)
-        return self._warmed_up(prefix)
-
-    def _warmed_up(self, prefix: Path) -> Path:
-        """Python compiles each module on its first import, which no run is to pay for."""
+    def _environment(self, prefix: Path, specs: Sequence[str], channel: Path | None) -> None:
+        Installer(CONFIG, channel, self.log).create(prefix, specs)
+        # Python compiles each module on its first import, which no run is to pay for.
         optimizer = ["torch._dynamo"] if (prefix / SITE_PACKAGES / "torch").exists() else []
         modules = ["ray.rllib.algorithms", "pandas", "pyarrow", "scipy.signal", *optimizer]
-        self.workload(prefix, "imports", *modules)()
-        return prefix
+        self.workload(prefix, "imports", *modules)(1)
 
-    @cached_property
-    def torch(self) -> Path:
-        return self._environment("torch", ["ray-rllib-torch"])
+    @_part
+    def torch(self, prefix: Path) -> None:
+        self._environment(prefix, ["ray-rllib-torch"], self.channel)
 
-    @cached_property
-    def exporting(self) -> Path:
-        return self._environment("exporting", ["ray-rllib-torch", "ray-rllib-export"])
+    @_part
+    def exporting(self, prefix: Path) -> None:
+        self._environment(prefix, ["ray-rllib-torch", "ray-rllib-export"], self.channel)
 
-    @cached_property
-    def tf(self) -> Path:
-        return self._environment("tf", ["ray-rllib-tf"])
+    @_part
+    def tf(self, prefix: Path) -> None:
+        self._environment(prefix, ["ray-rllib-tf"], self.channel)
 
-    @cached_property
-    def conda_forge(self) -> Path:
+    @_part
+    def conda_forge(self, prefix: Path) -> None:
         """conda-forge's newest ray-core, beside our flavour's dependencies."""
         records = (json.loads(f.read_text()) for f in self.torch.glob("conda-meta/*.json"))
         ours = {record["name"]: record for record in records}
@@ -97,40 +117,30 @@ class Contenders:
             for name in sorted(direct & ours.keys())
             if not name.startswith("ray-")
         ]
-        prefix = self.folder / "conda-forge"
-        Installer(CONFIG, None, self.log).create(prefix, ["ray-core", *specs])
+        self._environment(prefix, ["ray-core", *specs], None)
         self.log.step(f"conda-forge supplied {next(prefix.glob('conda-meta/ray-core-*')).stem}")
-        return self._warmed_up(prefix)
 
-    def _pip_folder(self, name: str, *arguments: str | Path) -> Path:
+    def _pip_install(self, folder: Path, *arguments: str | Path) -> None:
         command: Command = [sys.executable, "-m", "pip", "install", "--target"]
-        self.log.run("pip install", [*command, self.folder / name, *arguments])
-        return self.folder / name
+        self.log.run("pip install", [*command, folder, *arguments])
 
-    @cached_property
-    def stock(self) -> Path:
+    @_part
+    def stock(self, folder: Path) -> None:
         """PyPI's Ray. Put ahead of ours, it runs on the very same dependencies."""
         wheel = recipe_files.pinned_wheels(CONFIG)[0]
-        return self._pip_folder(
-            "stock", "--no-deps", wheel.fetch(conda_settings.cache(), wheel.pin())
-        )
+        self._pip_install(folder, "--no-deps", wheel.fetch(conda_settings.cache(), wheel.pin()))
 
-    @cached_property
-    def stray_tensorflow(self) -> Path:
+    @_part
+    def stray_tensorflow(self, folder: Path) -> None:
         version = recipe_files.variable("tensorflow_version")
-        stray = self._pip_folder("stray", "--no-compile", f"tensorflow=={version}")
-        self.workload(self.torch, "imports", "ray.rllib", stock=True, stray=stray)()
-        return stray
+        self._pip_install(folder, "--no-compile", f"tensorflow=={version}")
+        self.workload(self.torch, "imports", "ray.rllib", stock=True, stray=folder)(1)
 
-    @cached_property
-    def stable_baselines(self) -> Path:
-        """Without the PyTorch that it would bring. It imports Matplotlib."""
-        self._pip_folder("baselines", "--no-compile", "matplotlib")
-        return self._pip_folder("baselines", "--no-deps", STABLE_BASELINES)
-
-    @cached_property
-    def mujoco(self) -> Path:
-        return self._pip_folder("physics", "--no-compile", "mujoco==3.3.7", "imageio")
+    @_part
+    def rival_and_physics(self, folder: Path) -> None:
+        """Stable-Baselines3, without the PyTorch that it would bring, and MuJoCo."""
+        self._pip_install(folder, "matplotlib", "mujoco==3.3.7", "imageio")
+        self._pip_install(folder, "--no-deps", STABLE_BASELINES)
 
     def workload(
         self,
@@ -139,16 +149,22 @@ class Contenders:
         stock: bool = False,
         stray: Path | None = None,
         script: str = "workloads.py",
-        **variables: str,
     ) -> Run:
         path = [self.stock] if stock else []
         path += [prefix / SITE_PACKAGES, stray] if stray else []
-        variables["PYTHONPATH"] = os.pathsep.join(map(str, [*path, Path(__file__).parent]))
-        command: Command = ["timeout", LONGEST_RUN, sys.executable, RECIPE / "tests/isolated.py"]
-        command += ["env", *(f"{name}={value}" for name, value in variables.items())]
-        command += [prefix / "bin" / "python", "-P", Path(__file__).with_name(script), *arguments]
-        return partial(self._run, command)
+        python_path = os.pathsep.join(map(str, [*path, Path(__file__).parent]))
 
-    def _run(self, command: Command) -> dict[str, float]:
-        output = self.log.run("A benchmark", command, cwd=self.folder)
-        return dict(json.loads(output.partition("\nFIGURES ")[2].splitlines()[0]))
+        def run(turn: int) -> dict[str, float]:
+            variables = {**OBJECT_STORE, "PYTHONPATH": python_path, "SEED": str(turn)}
+            command: Command = [
+                "timeout",
+                LONGEST_RUN,
+                sys.executable,
+                RECIPE / "tests/isolated.py",
+            ]
+            command += ["env", *(f"{name}={value}" for name, value in variables.items())]
+            command += [prefix / "bin" / "python", "-P", Path(__file__).with_name(script)]
+            output = self.log.run("A benchmark", [*command, *arguments], cwd=self.scratch)
+            return dict(json.loads(output.partition("\nFIGURES ")[2].splitlines()[0]))
+
+        return run

@@ -1,4 +1,4 @@
-"""defaults.py ours|stock SEED[,SEED...] [CASE...]: the return that each set of defaults reaches.
+"""defaults.py ours|stock [CASE...]: the return that each set of defaults reaches.
 
 Both sides run on our packages, so that nothing differs but the defaults that we correct.
 """
@@ -92,13 +92,9 @@ def final_return(case: Case, side: str, seed: int) -> float:
     return statistics.fmean(returns)
 
 
-def main(side: str, seeds: str, *names: str) -> dict[str, float]:
-    figures = {}
-    for name in names or CASES:
-        returns = [final_return(CASES[name], side, int(seed)) for seed in seeds.split(",")]
-        print(f"{name}, {side}:", *(f"{value:.0f}" for value in returns), flush=True)
-        figures[name] = statistics.fmean(returns)
-    return figures
+def main(side: str, *names: str) -> dict[str, float]:
+    seed = int(os.environ["SEED"])
+    return {name: final_return(CASES[name], side, seed) for name in names or CASES}
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 from ..build.report import table
 
-Run = Callable[[], dict[str, float]]
+# It is given the number of its turn, from 1, which is also its seed.
+Run = Callable[[int], dict[str, float]]
 FEWEST_RUNS, MOST_RUNS = 4, 12
 # Two ratios that are each known to 5% tell a difference of 10%.
 SETTLED = 0.05
@@ -35,7 +36,7 @@ def compare(measure: str, contenders: dict[str, Run], runs: int | None) -> list[
     samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for done in range(1, (runs or MOST_RUNS) + 1):
         for contender, run_once in contenders.items():
-            for metric, value in run_once().items():
+            for metric, value in run_once(done).items():
                 samples[metric][contender].append(value)
         figures = [it for metric in samples for it in _summary(measure, metric, samples[metric])]
         if not runs and done >= FEWEST_RUNS and all((f.error or 0) <= SETTLED for f in figures):

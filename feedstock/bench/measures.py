@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import os
 import shutil
 import sys
 import time
 import zipfile
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +20,7 @@ from .. import RECIPE, ROOT
 from ..artifacts import recipe_files
 from ..bootstrap import conda_settings, configs
 from ..bootstrap.process import Command
+from . import races
 from .contenders import CONFIG, SITE_PACKAGES, Contenders
 from .figures import Run
 
@@ -48,6 +47,11 @@ def _timed(action: Callable[[], object]) -> dict[str, float]:
     started = time.perf_counter()
     action()
     return {"seconds": time.perf_counter() - started}
+
+
+def _together(parts: Iterable[Run]) -> Run:
+    runs = list(parts)
+    return lambda turn: {name: value for run in runs for name, value in run(turn).items()}
 
 
 def import_torch(c: Contenders) -> dict[str, Run]:
@@ -111,7 +115,7 @@ def train_cpu(c: Contenders) -> dict[str, Run]:
     loop = partial(c.workload, c.torch, script="training_loops.py")
     shared = ("ppo", "ppo-8-envs", "ppo-camera", "sac", "dqn")
     return {
-        "Stable-Baselines3": loop("baselines", *shared, "sac-plain", stray=c.stable_baselines),
+        "Stable-Baselines3": loop("baselines", *shared, "sac-plain", stray=c.rival_and_physics),
         "ours": loop("torch", *shared, "sac-plain"),
         "stock": loop("torch", *shared, stock=True),  # It has no setting for the plain critic.
     }
@@ -132,37 +136,47 @@ def train_cpu_tf(c: Contenders) -> dict[str, Run]:
 def replay(c: Contenders) -> dict[str, Run]:
     def both(library: str, **options: Any) -> Run:
         fill = partial(c.workload, c.torch, library, script="replay.py", **options)
-        sensors, images = fill("0", "100000", "1000000"), fill("64", "50000")
-        return lambda: sensors() | images()
+        return _together([fill("0", "100000", "1000000"), fill("64", "50000")])
 
     return {
-        "Stable-Baselines3": both("baselines", stray=c.stable_baselines),
+        "Stable-Baselines3": both("baselines", stray=c.rival_and_physics),
         "ours": both("rllib"),
         "stock": both("rllib", stock=True),
     }
 
 
-def learning(c: Contenders) -> dict[str, Run]:
-    def with_each_seed(stock: bool) -> Run:
-        seeds, train = itertools.count(1), partial(c.workload, c.torch, script="learning.py")
+def _racing(c: Contenders, contender: str, chosen: Iterable[races.Race]) -> Run:
+    script = partial(c.workload, c.torch, script="time_to_learn.py", stray=c.rival_and_physics)
+    return _together(script(contender, *map(str, race)) for race in chosen)
 
-        def run() -> dict[str, float]:
-            seed = str(next(seeds))
-            runs = [train(name, seed, stock=stock) for name in ("APPO", "IMPALA", "DQN", "PPO")]
-            return {name: value for run in runs for name, value in run().items()}
 
-        return run
+def time_to_learn(c: Contenders) -> dict[str, Run]:
+    return {
+        "Stable-Baselines3's defaults": _racing(c, "baselines", races.MAIN),
+        "our starting settings": _racing(c, "ours", races.MAIN),
+        "Stable-Baselines3, same settings": _racing(c, "baselines-alike", races.MAIN),
+    }
 
-    return {"stock": with_each_seed(stock=True), "ours": with_each_seed(stock=False)}
+
+def other_tasks(c: Contenders) -> dict[str, Run]:
+    return {
+        "Stable-Baselines3's defaults": _racing(c, "baselines", races.OTHERS),
+        "our starting settings": _racing(c, "ours", races.OTHERS),
+    }
+
+
+def time_to_learn_tf(c: Contenders) -> dict[str, Run]:
+    race = map(str, races.MAIN[0])
+    return {"our starting settings": c.workload(c.tf, "ours", *race, script="time_to_learn.py")}
+
+
+def shortcuts(c: Contenders) -> dict[str, Run]:
+    return {"ours": c.workload(c.torch, script="shortcuts.py")}
 
 
 def defaults(c: Contenders) -> dict[str, Run]:
-    def with_each_seed(side: str) -> Run:
-        seeds = itertools.count(1)
-        train = partial(c.workload, c.torch, side, script="defaults.py", stray=c.mujoco)
-        return lambda: train(str(next(seeds)))()
-
-    return {"stock's defaults": with_each_seed("stock"), "ours": with_each_seed("ours")}
+    train = partial(c.workload, c.torch, script="defaults.py", stray=c.rival_and_physics)
+    return {"stock's defaults": train("stock"), "ours": train("ours")}
 
 
 def aggregators(c: Contenders) -> dict[str, Run]:
@@ -178,9 +192,9 @@ def small_board(c: Contenders) -> dict[str, Run]:
 
 def one_action(c: Contenders) -> dict[str, Run]:
     def step(name: str) -> Run:
-        return c.workload(c.exporting, name, str(c.folder / "action"), script="one_action.py")
+        return c.workload(c.exporting, name, str(c.scratch / "action"), script="one_action.py")
 
-    step("train")()
+    step("train")(1)
     return {"RLlib": step("rllib"), "onnxruntime": step("onnxruntime")}
 
 
@@ -197,17 +211,14 @@ def _size_at_release_compression(archive: Path) -> int:
 
 
 def download(c: Contenders) -> dict[str, Run]:
-    # It takes minutes on one core, while the environments are made on another.
     archive = next(c.channel.glob(f"{CONFIG.platform}/ray-core-*"))
-    ours = ThreadPoolExecutor().submit(_size_at_release_compression, archive)
     wheel = recipe_files.pinned_wheels(CONFIG)[0]
+    file = wheel.fetch(conda_settings.cache(), wheel.pin())
     record = next(c.conda_forge.glob("conda-meta/ray-core-*.json"))
     return {
-        "wheel": lambda: {
-            "MB": wheel.fetch(conda_settings.cache(), wheel.pin()).stat().st_size / 1e6
-        },
-        "ours": lambda: {"MB": ours.result() / 1e6},
-        "conda-forge": lambda: {"MB": json.loads(record.read_text())["size"] / 1e6},
+        "wheel": lambda _: {"MB": file.stat().st_size / 1e6},
+        "ours": lambda _: {"MB": _size_at_release_compression(archive) / 1e6},
+        "conda-forge": lambda _: {"MB": json.loads(record.read_text())["size"] / 1e6},
     }
 
 
@@ -215,64 +226,67 @@ def build(c: Contenders) -> dict[str, Run]:
     wheel = recipe_files.pinned_wheels(configs.find("linux-aarch64", CONFIG.python))[0]
     file = wheel.fetch(conda_settings.cache(), wheel.pin())
     floor = partial(c.log.run, "The floor", [sys.executable, "-c", BUILD_FLOOR, file])
-    ours = partial(c.build, "linux_aarch64", c.folder / "timed")
-    return {"floor": partial(_timed, floor), "ours": partial(_timed, ours)}
+    ours = partial(c.build, "linux_aarch64", c.scratch / "timed")
+    ours()  # It fills the caches.
+    return {"floor": lambda _: _timed(floor), "ours": lambda _: _timed(ours)}
 
 
 def first_run(c: Contenders) -> dict[str, Run]:
     """From a fresh clone and empty caches to the end of the first training iteration."""
-    folder, prefix = c.clone.parent, c.clone.parent / "env"
+    folder = c.scratch / "first-run"
+    clone, prefix = folder / "clone", folder / "env"
 
     def steps() -> None:
         variables = {**os.environ, "RAY_FEEDSTOCK_CACHE": str(folder / "cache")}
         variables["CONDA_PKGS_DIRS"] = str(folder / "pkgs")
         train: Command = [prefix / "bin" / "python", "-c", FIRST_ITERATION]
         commands: list[Command] = [
-            ["git", "clone", ROOT, c.clone],
-            [sys.executable, c.clone / "build-locally.py", "--no-test", "--install", prefix],
+            ["git", "clone", ROOT, clone],
+            [sys.executable, clone / "build-locally.py", "--no-test", "--install", prefix],
             [sys.executable, RECIPE / "tests" / "isolated.py", *train],
         ]
         for command in commands:
             c.log.run(
                 "The first run", command, env={**conda_settings.mamba_variables(), **variables}
             )
-        (folder / "finished").touch()
 
-    def run() -> dict[str, float]:
+    def run(_: int) -> dict[str, float]:
         shutil.rmtree(folder, ignore_errors=True)
         return _timed(steps)
 
     return {"ours": run}
 
 
+# Those that need the same environments follow each other, so that few are made twice.
 MEASURES = {
     measure.__name__.replace("_", "-"): measure
     for measure in (
-        first_run,
-        download,
-        import_torch,
-        import_tf,
-        ppo_torch,
-        ppo_tf,
-        env_runners,
-        env_runners_tf,
-        tuner,
+        time_to_learn,
+        other_tasks,
         train_cpu,
-        networks,
-        train_cpu_tf,
         replay,
-        learning,
-        defaults,
+        networks,
+        env_runners,
+        tuner,
         aggregators,
+        ppo_torch,
+        import_torch,
+        download,
+        shortcuts,
+        defaults,
+        import_tf,
+        env_runners_tf,
+        ppo_tf,
+        train_cpu_tf,
+        time_to_learn_tf,
         small_board,
         one_action,
         build,
+        first_run,
     )
 }
 # The others run once: they are about memory and size, which hardly vary, or take minutes.
 RUNS = {"import-torch": 2, "import-tf": 2, "networks": 3, "one-action": 3}
-RUNS |= {"learning": 3, "defaults": 3}  # One for each seed.
+RUNS |= {"time-to-learn": 5, "other-tasks": 3, "time-to-learn-tf": 3, "defaults": 3}  # The seeds.
 # Repeated until a difference of 10% is settled.
 SETTLED = {"train-cpu", "train-cpu-tf"}
-# Their first run fills caches, and is not counted.
-WARMED_UP = {"build"}

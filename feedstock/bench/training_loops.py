@@ -24,6 +24,7 @@ WIDTHS, WARM_UP = [256, 256], 300
 ON_POLICY = {
     "ppo": (2048, 5, 128),
     "ppo-8-envs": (2048, 5, 128),
+    "ppo-discrete": (2048, 5, 128),
     "ppo-camera": (512, 2, 64),
     "ppo-lstm": (1024, 2, 128),
     "ppo-84": (64, 1, 32),
@@ -46,7 +47,7 @@ MODELS: dict[str, dict[str, Any]] = {
 
 def env_config(name: str) -> dict[str, Any]:
     camera = 84 if "84" in name else 64 if "camera" in name else None
-    return {"discrete": name == "dqn", "camera": camera}
+    return {"discrete": name in ("dqn", "ppo-discrete"), "camera": camera}
 
 
 def rllib_config(name: str, framework: str = "torch") -> Any:

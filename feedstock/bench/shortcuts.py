@@ -1,0 +1,83 @@
+"""shortcuts.py [SHORTCUT...]: the CPU time of training without each fast path, to that with it.
+
+Short iterations take turns in one process, so that the machine's changing speed cancels out.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import statistics
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from unittest import mock
+
+from training_loops import ON_POLICY, cpu_seconds, rllib_config
+from workloads import total_pss_mb
+
+PAIRS = 25
+
+
+class Shortcut(NamedTuple):
+    function: str  # In ray.rllib._distro.speed.
+    workload: str  # The one that it helps most.
+    instead: Callable[..., Any] = lambda *_: None
+
+
+SHORTCUTS = {
+    "default connectors": Shortcut("connectors.run", "ppo"),
+    "dense network": Shortcut("acting._through_dense_ppo", "ppo"),
+    "drawing from a Gaussian": Shortcut("acting.add_sampled_actions", "ppo"),
+    "drawing from choices": Shortcut("acting.add_sampled_actions", "ppo-discrete"),
+    "eval mode": Shortcut("acting._in_eval_mode", "ppo-lstm"),
+    "one step of an LSTM": Shortcut("acting.lstm", "ppo-lstm", lambda layer, *given: layer(*given)),
+    "finite gradients": Shortcut("tensors.all_finite", "dqn", lambda it: it.isfinite().all()),
+    "weights to the runner": Shortcut("tensors.copied_to_only_runner", "dqn"),
+    "replay into a batch": Shortcut("connectors.replayed_batch", "dqn"),
+    "reducing metrics": Shortcut("metrics.reduced", "dqn"),
+    "merging metrics": Shortcut("metrics.merged", "dqn"),
+}
+
+
+def short_iteration(workload: str) -> Callable[[], object]:
+    config = rllib_config(workload)
+    if workload in ON_POLICY:
+        config.training(train_batch_size=256)
+    else:
+        config.reporting(min_sample_timesteps_per_iteration=32)
+        config.training(num_steps_sampled_before_learning_starts=32)
+    algorithm = config.build_algo()
+    for _ in range(3):
+        algorithm.train()
+    return lambda: algorithm.train()
+
+
+def slowdown_without(shortcut: Shortcut) -> float:
+    train, ratios = short_iteration(shortcut.workload), []
+    for _ in range(PAIRS):
+        with mock.patch(f"ray.rllib._distro.speed.{shortcut.function}", shortcut.instead):
+            without = cpu_seconds(train)
+        ratios.append(without / cpu_seconds(train))
+    return float(statistics.median(ratios))
+
+
+def growth_with_scipy_signal() -> float:
+    """Our own discounting is there to spare this import."""
+    short_iteration("ppo")
+    before = total_pss_mb()
+    importlib.import_module("scipy.signal")
+    return float(total_pss_mb() / before)
+
+
+def main(*names: str) -> dict[str, float]:
+    figures = {"discounting: memory without, to with": growth_with_scipy_signal()}
+    for name in names or SHORTCUTS:
+        figures[f"{name}: CPU time without, to with"] = slowdown_without(SHORTCUTS[name])
+    return figures
+
+
+if __name__ == "__main__":
+    os.environ["OMP_NUM_THREADS"] = "1"
+    print("\nFIGURES", json.dumps(main(*sys.argv[1:])), flush=True)
