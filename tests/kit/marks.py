@@ -1,9 +1,10 @@
 """Marks for the tests that run in both flavours."""
 
+from importlib.util import find_spec
+
 import pytest
-from ray.rllib._distro import flavour
 
 
 def slow_with_tensorflow(test):
     """CI runs it with PyTorch, where it takes less time."""
-    return pytest.mark.slow(test) if flavour.selected() == "tf" else test
+    return test if find_spec("torch") else pytest.mark.slow(test)

@@ -1,6 +1,6 @@
 """Environments that are slow, hang, fail or give numbers that are not finite."""
 
-import importlib
+import importlib.util
 import os
 import time
 from pathlib import Path
@@ -8,11 +8,10 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
-from ray.rllib._distro import flavour
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 # "new" is the new API stack, and the others are the old one's frameworks.
-MODES = ("new", "torch") if flavour.selected() == "torch" else ("tf2",)
+MODES = ("new", "torch") if importlib.util.find_spec("torch") else ("tf2",)
 VECTOR = Box(-np.inf, np.inf, (3,), np.float64)
 
 
