@@ -44,6 +44,7 @@ def cases():
             yield pytest.param(mode, name, marks=[] if quick else slow)
 
 
+@pytest.mark.timeout(150)  # On two cores, stock Ray's reading waits for CPUs for ever.
 @pytest.mark.parametrize(("mode", "name"), list(cases()))
 def test_it_sends_the_recorded_actions(mode, name, tmp_path):
     """In a Box from 0 to 100, behind a filter, and with no cluster."""
