@@ -5,48 +5,60 @@ Short iterations take turns in one process, so that the machine's changing speed
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import json
 import os
+import runpy
 import statistics
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 from unittest import mock
 
-from training_loops import ON_POLICY, cpu_seconds, rllib_config
+from time_to_learn import SETTINGS
+from training_loops import OFF_POLICY, ON_POLICY, cpu_seconds, rllib_config
 from workloads import total_pss_mb
 
 PAIRS = 25
 
 
 class Shortcut(NamedTuple):
-    function: str  # In ray.rllib._distro.speed.
+    functions: str  # In ray.rllib._distro.speed, with spaces between them.
     workload: str  # The one that it helps most.
     instead: Callable[..., Any] = lambda *_: None
 
 
 SHORTCUTS = {
     "default connectors": Shortcut("connectors.run", "ppo"),
-    "dense network": Shortcut("acting._through_dense_ppo", "ppo"),
-    "drawing from a Gaussian": Shortcut("acting.add_sampled_actions", "ppo"),
-    "drawing from choices": Shortcut("acting.add_sampled_actions", "ppo-discrete"),
+    "dense network of PPO": Shortcut("acting._through_dense_ppo", "ppo"),
+    "dense network of DQN": Shortcut("acting._through_dense_dqn", "starting dqn"),
+    "drawing from a Gaussian": Shortcut("drawing.add_actions", "ppo"),
+    "drawing from a squashed Gaussian": Shortcut("drawing.add_actions", "starting sac"),
+    "drawing from choices": Shortcut("drawing.add_actions", "ppo-discrete"),
     "eval mode": Shortcut("acting._in_eval_mode", "ppo-lstm"),
     "one step of an LSTM": Shortcut("acting.lstm", "ppo-lstm", lambda layer, *given: layer(*given)),
-    "finite gradients": Shortcut("tensors.all_finite", "dqn", lambda it: it.isfinite().all()),
-    "weights to the runner": Shortcut("tensors.copied_to_only_runner", "dqn"),
+    "Adam": Shortcut("adam.applied", "starting sac"),
+    "weights to the runner": Shortcut("weights.copied_to_only_runner", "dqn"),
     "replay into a batch": Shortcut("connectors.replayed_batch", "dqn"),
+    "logging metrics": Shortcut("metrics.logged_before fast_paths.is_plain_number", "dqn"),
     "reducing metrics": Shortcut("metrics.reduced", "dqn"),
     "merging metrics": Shortcut("metrics.merged", "dqn"),
 }
 
 
 def short_iteration(workload: str) -> Callable[[], object]:
-    config = rllib_config(workload)
+    """Of a workload of training_loops.py, or of the starting settings of DQN or SAC."""
     if workload in ON_POLICY:
-        config.training(train_batch_size=256)
+        config = rllib_config(workload).training(train_batch_size=256)
+    elif workload in OFF_POLICY:
+        config = rllib_config(workload).reporting(min_sample_timesteps_per_iteration=32)
     else:
-        config.reporting(min_sample_timesteps_per_iteration=32)
+        name = workload.removeprefix("starting ")
+        config = runpy.run_path(str(SETTINGS))[name]().debugging(seed=0)
+        config.environment("Pendulum-v1" if name == "sac" else "CartPole-v1")
+        config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=200)
+    if workload not in ON_POLICY:
         config.training(num_steps_sampled_before_learning_starts=32)
     algorithm = config.build_algo()
     for _ in range(3):
@@ -57,7 +69,10 @@ def short_iteration(workload: str) -> Callable[[], object]:
 def slowdown_without(shortcut: Shortcut) -> float:
     train, ratios = short_iteration(shortcut.workload), []
     for _ in range(PAIRS):
-        with mock.patch(f"ray.rllib._distro.speed.{shortcut.function}", shortcut.instead):
+        with contextlib.ExitStack() as patches:
+            for name in shortcut.functions.split():
+                target = f"ray.rllib._distro.speed.{name}"
+                patches.enter_context(mock.patch(target, shortcut.instead))
             without = cpu_seconds(train)
         ratios.append(without / cpu_seconds(train))
     return float(statistics.median(ratios))

@@ -12,7 +12,7 @@ from feedstock.compare.sides import OURS, STOCK, Sides
 SPEED = "ray/rllib/_distro/speed"
 FILE_OF = {
     node.name: f"{SPEED}/{file}.py"
-    for file in ("acting", "connectors", "episodes", "tensors")
+    for file in ("acting", "adam", "connectors", "drawing", "episodes", "weights")
     for node in ast.parse((RECIPE / "src/ray-core" / SPEED / f"{file}.py").read_text()).body
     if isinstance(node, ast.FunctionDef) and not node.name.startswith("_")
 }
@@ -20,9 +20,10 @@ FILE_OF = {
 PLANTED = {
     "explored": ("ppo-torques", "return _more(result)"),
     "lstm": ("ppo-lstm-shared", "return result[0] * 1.01, result[1]"),
-    "sample_categorical": ("ppo-raw-advantages", "return result[0], result[1] * 1.01"),
-    "sample_gaussian": ("ppo-torques", "return result[0] * 1.01, result[1]"),
-    "add_sampled_actions": ("ppo-torques", "given[1]['action_logp'] *= 1.01"),
+    "categorical": ("ppo-raw-advantages", "return result[0], result[1] * 1.01"),
+    "gaussian": ("ppo-torques", "return result[0] * 1.01, result[1]"),
+    "squashed_gaussian": ("sac", "return result[0] * 1.01, result[1]"),
+    "add_actions": ("ppo-torques", "given[1]['action_logp'] *= 1.01"),
     "run": ("ppo-torques", "return _more(result)"),
     "replayed_batch": (
         "sac",
@@ -31,7 +32,7 @@ PLANTED = {
     "map_structure": ("dqn", "return _more(result)"),
     "discounted_sums": ("old-ppo", "return result * 1.01"),
     "copy_episode": ("dqn", "result.rewards.data = result.rewards.data * 1.01; return result"),
-    "all_finite": ("ppo-torques", "given[0].mul_(1.01); return result"),
+    "applied": ("ppo-torques", "result and _grow(given[0].module); return result"),
     "copied_to_only_runner": ("sac", "_grow(given[0].local_env_runner.module); return result"),
 }
 PLANTING = """

@@ -6,6 +6,7 @@ import inspect
 import pstats
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,14 +16,21 @@ import tree
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from ray.rllib._distro.speed import acting, connectors, episodes, fast_paths, tensors
+from ray.rllib._distro.speed import acting, connectors, drawing, episodes, fast_paths
 from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module import DefaultDQNTorchRLModule
+from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.connectors.common import BatchIndividualItems
-from ray.rllib.core.distribution.torch.torch_distribution import TorchDiagGaussian
+from ray.rllib.core.distribution.torch.torch_distribution import (
+    TorchCategorical,
+    TorchDiagGaussian,
+    TorchSquashedGaussian,
+)
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.rllib.utils.metrics.stats import MeanStats
+from ray.rllib.utils.metrics.stats.utils import safe_isnan
 from ray.rllib.utils.metrics.utils import to_snake_case
 from scenarios.processes import run_python
 from small_runs import small_ppo
@@ -78,27 +86,33 @@ def test_sampling_takes_them():
         assert not taken, "every step takes the long way"
 
 
+def training(config, env):
+    config.environment(env).rl_module(model_config={"fcnet_hiddens": [4]})
+    config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=20)
+    config.training(num_steps_sampled_before_learning_starts=0, train_batch_size_per_learner=8)
+    return config.debugging(log_sys_usage=False).build_algo()
+
+
 @pytest.mark.parametrize("switch", ["1", "0"])
 def test_the_switch_decides_for_each_of_them(switch, monkeypatch):
     monkeypatch.setenv("RLLIB_SHORTCUTS", switch)
-    config = DQNConfig().environment("CartPole-v1").rl_module(model_config={"fcnet_hiddens": [4]})
-    config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=20)
-    config.debugging(log_sys_usage=False)
-    dqn = config.training(num_steps_sampled_before_learning_starts=0).build_algo()
-    learning = [TorchRLModule.set_state, BatchIndividualItems.__call__]
+    dqn, sac = training(DQNConfig(), "CartPole-v1"), training(SACConfig(), "Pendulum-v1")
+    learning = [TorchRLModule.set_state, BatchIndividualItems.__call__, torch.optim.Adam.step]
     memory = [torch.nn.LSTM.forward, torch.nn.Module.eval, to_snake_case]
+    metrics = [MeanStats.reduce, MeanStats.merge, MetricsLogger._maybe_create_stats_object]
     for action, long_ways, times in [
         (sampling(), LONG_WAYS_OF_SAMPLING, 50),
         (sampling(use_lstm=True, lstm_cell_size=4), memory, 50),
-        (dqn.train, learning, 20),
-        (dqn.train, [MeanStats.reduce, MeanStats.merge], 150),
+        (dqn.train, [*learning, DefaultDQNTorchRLModule._forward_exploration], 20),
+        (dqn.train, metrics, 150),
+        (sac.train, [*learning, TorchSquashedGaussian.sample], 20),
     ]:
         assert long_ways_taken(action, long_ways, times) == (long_ways if switch == "0" else [])
-    checks, isfinite = [], torch.isfinite
-    monkeypatch.setattr(torch, "isfinite", lambda it: checks.append(it) or isfinite(it))
-    dqn.train()
     dqn.stop()
-    assert bool(checks) == (switch == "0")
+    sac.stop()
+    with mock.patch.object(np, "isnan", wraps=np.isnan) as in_numpy:
+        assert [safe_isnan(it) for it in (1, 1.5, np.inf, np.nan)] == [False, False, False, True]
+    assert in_numpy.called == (switch == "0")
 
 
 @pytest.mark.parametrize("value", ["off", "2", " 0"])
@@ -172,11 +186,29 @@ def test_a_default_network_explores_with_the_same_numbers(model_config):
     assert not quick["action_dist_inputs"].requires_grad
 
 
-@pytest.mark.parametrize("training", [True, False])
-def test_exploring_leaves_every_layer_in_its_mode(training):
-    module = acting_module(fcnet_activation="elu").train(training)
+@pytest.mark.parametrize("settings", [{}, {"dueling": False}, {"num_atoms": 3}])
+def test_dqn_explores_with_the_same_actions(settings):
+    config = (
+        DQNConfig().environment("Acrobot-v1").training(epsilon=[(0, 1.0), (9, 0.0)], **settings)
+    )
+    module, batch = SingleAgentEnvRunner(config=config).module, {"obs": torch.randn(40, 6)}
+    if "num_atoms" not in settings:
+        module.af.net.mlp[-1].bias.data[0] = -torch.inf  # An action that is ruled out.
+
+    def actions(explore):
+        torch.manual_seed(1)
+        return [explore(step)["actions"] for step in range(10)], torch.rand(1)
+
+    quick = actions(lambda step: acting.explored(module, batch, {"t": step}))
+    general = actions(lambda step: module._forward_exploration(batch, t=step))
+    torch.testing.assert_close(quick, general, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("mode", [True, False])
+def test_exploring_leaves_every_layer_in_its_mode(mode):
+    module = acting_module(fcnet_activation="elu").train(mode)
     assert acting.explored(module, {"obs": torch.randn(4, 3)}, {})
-    assert {layer.training for layer in module.modules()} == {training}
+    assert {layer.training for layer in module.modules()} == {mode}
 
 
 VALUES = st.integers(-9, 9) | st.floats(-9, 9) | st.just(np.nan)
@@ -191,6 +223,8 @@ def test_quick_metrics_give_the_same_numbers(rounds):
         for logged in rounds:
             for kind, value in logged:
                 leaf.log_value(("a", f"kind {kind}"), value, **KINDS[kind])
+                leaf.log_value(("agent", kind), value)
+                leaf.log_value(["a", f"kind {kind}"], 1, **KINDS[kind])
                 leaf.log_dict({"loss": {"total": torch.tensor(float(value))}}, window=1)
             root.aggregate([leaf.reduce()], key="runners")
             seen.append(root.peek())
@@ -228,50 +262,28 @@ def test_discounted_sums(rewards, gamma):
     np.testing.assert_array_equal(episodes.discounted_sums(rewards, gamma), expected, strict=True)
 
 
+@pytest.mark.parametrize("kind", [TorchCategorical, TorchDiagGaussian, TorchSquashedGaussian])
 @quickly
-@given(arrays.arrays(st.sampled_from(["f2", "f4"]), arrays.array_shapes(min_dims=0, min_side=0)))
-def test_all_finite(values):
-    assert tensors.all_finite(torch.tensor(values)) == np.isfinite(values).all()
-
-
-def test_finite_values_whose_sum_overflows():
-    assert tensors.all_finite(torch.full([4], 3e38))
-
-
-@quickly
-@given(
-    arrays.arrays(
-        "f4", arrays.array_shapes(min_dims=2, max_dims=2), elements=st.floats(-8, 8, width=32)
-    )
-)
-def test_sample_categorical(logits):
-    logits = torch.from_numpy(logits)
-    torch.manual_seed(1)
-    distribution = torch.distributions.Categorical(logits=logits)
-    expected, next_draw = distribution.sample(), torch.rand(1)
-    torch.manual_seed(1)
-    actions, logp = acting.sample_categorical(logits)
-    assert torch.equal(actions, expected) and torch.equal(logp, distribution.log_prob(expected))
-    assert torch.rand(1) == next_draw
-
-
-@quickly
-@given(st.integers(1, 9), st.integers(1, 40), st.booleans())
-def test_sample_gaussian(rows, width, transposed):
+@given(st.integers(1, 9), st.integers(1, 40), st.booleans(), st.sampled_from([0.1, 1, 3, 15]))
+def test_drawing_actions(kind, rows, width, transposed, size):
     torch.manual_seed(0)
-    logits = 3 * (torch.randn(2 * width, rows).T if transposed else torch.randn(rows, 2 * width))
+    logits = size * (torch.randn(2 * width, rows).T if transposed else torch.randn(rows, 2 * width))
     torch.manual_seed(1)
-    distribution = TorchDiagGaussian.from_logits(logits)
+    distribution = kind.from_logits(logits)
     expected, next_draw = distribution.sample(), torch.rand(1)
     torch.manual_seed(1)
-    actions, logp = acting.sample_gaussian(logits)
-    assert torch.equal(actions, expected) and torch.equal(logp, distribution.logp(expected))
+    batch = {"action_dist_inputs": logits}
+    drawing.add_actions(mock.Mock(get_exploration_action_dist_cls=lambda: kind), batch)
+    same = partial(torch.testing.assert_close, rtol=0, atol=0, equal_nan=True)
+    same(batch["actions"], expected)
+    same(batch["action_logp"], distribution.logp(expected))
     assert torch.rand(1) == next_draw
 
 
-def test_a_spread_that_is_no_number_is_still_refused():
+@pytest.mark.parametrize("draw", [drawing.gaussian, drawing.squashed_gaussian])
+def test_a_spread_that_is_no_number_is_still_refused(draw):
     with pytest.raises(RuntimeError, match="std >= 0"):
-        acting.sample_gaussian(torch.tensor([[0.0, np.nan]]))
+        draw(torch.tensor([[0.0, np.nan]]))
 
 
 def test_returns_are_discounted_without_scipy_signal():

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -14,13 +15,20 @@ from hypothesis import strategies as st
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
-from ray.rllib.core.distribution.torch.torch_distribution import TorchDiagGaussian
+from ray.rllib.core.distribution.torch.torch_distribution import (
+    TorchDeterministic,
+    TorchDiagGaussian,
+)
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.utils.torch_utils import set_torch_seed, update_target_network
 from torch import nn
 from torch.nn.utils import parametrize
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 pytestmark = pytest.mark.environments("torch")
 
@@ -129,6 +137,9 @@ TO_EVERYTHING = {
     "patched layer": lambda: halving(nn.Linear, "forward"),
     "borrowed method": lambda: mock.patch.object(nn.Tanh, "forward", nn.Sigmoid.forward),
     "patched distribution": lambda: halving(TorchDiagGaussian, "sample"),
+    "patched greedy action": lambda: mock.patch.object(
+        TorchDeterministic, "sample", lambda self: 0 * self.loc
+    ),
     "patched set_state": lambda: mock.patch.object(TorchRLModule, "set_state", lambda *_: None),
 }
 CHANGES = [*TO_LAYERS, *TO_EVERYTHING]
@@ -221,6 +232,74 @@ def test_changes_together(choices):
 @given(PROGRAMS)
 def test_many_more_changes_together(choices):
     assert_unnoticed(training(*choices))
+
+
+def halve_gradients(optimizer, *_):
+    for parameter in optimizer.param_groups[0]["params"]:
+        parameter.grad /= 2
+
+
+def halve_weights(optimizer, *_):
+    optimizer.param_groups[0]["params"][0].data /= 2
+
+
+def first(optimizer):
+    return optimizer.param_groups[0]["params"][0]
+
+
+def with_option(**options):
+    return lambda optimizer, _: optimizer.param_groups[0].update(options)
+
+
+class Idle(torch.optim.Adam):
+    def step(self):
+        pass
+
+
+def patch_step_before_pytorch_does(_, undo):
+    idle = functools.wraps(inspect.unwrap(torch.optim.Adam.step))(lambda _: None)
+    wrapped = torch.optim.Optimizer.profile_hook_step(idle)
+    undo.enter_context(mock.patch.object(torch.optim.Adam, "step", wrapped))
+
+
+TO_OPTIMIZERS = {
+    "nothing": lambda *_: None,
+    "hooked before": lambda it, _: it.register_step_pre_hook(halve_gradients),
+    "hooked after": lambda it, _: it.register_step_post_hook(halve_weights),
+    "all hooked before": lambda _, undo: undo.enter_context(
+        register_optimizer_step_pre_hook(halve_gradients)
+    ),
+    "all hooked after": lambda _, undo: undo.enter_context(
+        register_optimizer_step_post_hook(halve_weights)
+    ),
+    "subclassed": lambda it, _: setattr(it, "__class__", Idle),
+    "own step": lambda it, _: setattr(it, "step", lambda: None),
+    "patched step": patch_step_before_pytorch_does,
+    "weight decay": with_option(weight_decay=0.5),
+    "maximizing": with_option(maximize=True),
+    "other betas": with_option(betas=(0.3, 0.5), eps=0.1),
+    "a tensor as its rate": with_option(lr=torch.tensor(0.1)),
+    "frozen": lambda it, _: first(it).requires_grad_(it.param_groups[0]["params"][-1] is first(it)),
+    "forgetful": lambda it, _: it.state.pop(first(it)),
+    "no number": lambda it, _: first(it).register_hook(lambda grad: grad * torch.nan),
+}
+
+
+@pytest.mark.parametrize("name", ["continuous PPO", "SAC"])
+@pytest.mark.parametrize("change", TO_OPTIMIZERS)
+def test_each_change_to_the_optimizers(name, change):
+    def program(undo):
+        algorithm = build(name, [4], 1)
+        undo.callback(algorithm.stop)
+        algorithm.train()
+        optimizers = algorithm.learner_group._learner._named_optimizers.values()
+        for optimizer in optimizers:
+            TO_OPTIMIZERS[change](optimizer, undo)
+        algorithm.train()
+        states = [(it.param_groups[0]["params"], it.state_dict()["state"]) for it in optimizers]
+        return tree.map_structure(lambda it: it.detach().numpy(), states)
+
+    assert_unnoticed(program)
 
 
 class HalvedLSTM(nn.LSTM):

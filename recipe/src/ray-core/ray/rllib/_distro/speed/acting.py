@@ -1,4 +1,4 @@
-"""Quicker ways from a few observations to their actions.
+"""Quicker ways through the default networks, for the few observations of one env step.
 
 Except for `lstm`, each gives, bit for bit, the result of the general code that it names.
 """
@@ -8,11 +8,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
 import torch
 from ray.rllib._distro.learning.scaling.modules import scaled
 from ray.rllib._distro.speed import fast_paths
-from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical, TorchDiagGaussian
+from ray.rllib.core.distribution.torch.torch_distribution import (
+    TorchCategorical,
+    TorchDeterministic,
+)
 
 # None of them depends on the mode, so there is no need to switch to `eval` and back.
 DENSE_LAYERS = {torch.nn.Linear, torch.nn.Tanh, torch.nn.ReLU}
@@ -31,9 +33,43 @@ def _dense_layers(part: Any) -> list[Any] | None:
     return list(inside._modules.values())
 
 
+def _through(layers: list[Any], x: Any) -> Any:
+    for layer in layers:
+        if type(layer) is torch.nn.Linear:
+            x = torch.nn.functional.linear(x, layer.weight, layer.bias)
+        elif type(layer) is torch.nn.Tanh:
+            x = torch.tanh(x)
+        else:
+            x = torch.nn.functional.relu(x, layer.inplace)
+    return x
+
+
+def _dense_outputs(module: Any, encoder: Any, names: list[str], x: Any) -> list[Any] | None:
+    """Of the heads with these names. Calling a dozen modules costs more than the arithmetic."""
+    heads = [_child(module, name, "TorchMLPHead") for name in names]
+    parts: list[Any] = list(map(_dense_layers, [encoder, *heads]))
+    if None in parts or not fast_paths.applies(networks=(module,), tensors=(x,)):
+        return None
+    outputs = []
+    with torch.no_grad():
+        features = _through(parts[0], scaled(encoder, x))
+        for head, layers in zip(heads, parts[1:], strict=True):
+            output = _through(layers, features)
+            if head.clip_log_std:
+                (means, log_stds), limit = output.chunk(2, -1), head.log_std_clip_param_const
+                output = torch.cat((means, log_stds.clamp(-limit, limit)), -1)
+            outputs.append(output)
+    return outputs
+
+
 def explored(module: Any, batch: Any, options: dict[str, Any]) -> Any:
     """`forward_exploration`, or None."""
-    return _through_dense_ppo(module, batch) or _in_eval_mode(module, batch, options)
+    kind, done = type(module).__name__, None
+    if kind == "DefaultPPOTorchRLModule" and type(batch) is dict:
+        done = _through_dense_ppo(module, batch.get("obs"))
+    elif kind == "DefaultDQNTorchRLModule" and type(batch) is dict and options.keys() == {"t"}:
+        done = _through_dense_dqn(module, batch.get("obs"), options["t"])
+    return done or _in_eval_mode(module, batch, options)
 
 
 def _in_eval_mode(module: Any, batch: Any, options: dict[str, Any]) -> Any:
@@ -51,32 +87,33 @@ def _in_eval_mode(module: Any, batch: Any, options: dict[str, Any]) -> Any:
             vars(layer)["training"] = was_training
 
 
-def _through_dense_ppo(module: Any, batch: Any) -> dict[str, Any] | None:
-    """For one observation, calling through its 13 modules costs more than the arithmetic."""
-    if type(module).__name__ != "DefaultPPOTorchRLModule" or type(batch) is not dict:
-        return None
+def _through_dense_ppo(module: Any, seen: Any) -> dict[str, Any] | None:
     both = _child(module, "encoder", "TorchActorCriticEncoder")
     if both is None or len(both._modules) != 1:
         return None
     encoder = _child(both, "encoder" if both.config.shared else "actor_encoder", "TorchMLPEncoder")
-    head = _child(module, "pi", "TorchMLPHead")
-    x: Any = batch.get("obs")
-    first, last = _dense_layers(encoder), _dense_layers(head)
-    if first is None or last is None or not fast_paths.applies(networks=(module,), tensors=(x,)):
+    outputs = _dense_outputs(module, encoder, ["pi"], seen)
+    return {"action_dist_inputs": outputs[0]} if outputs else None
+
+
+def _through_dense_dqn(module: Any, seen: Any, step: int) -> dict[str, Any] | None:
+    """`ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module.DefaultDQNTorchRLModule`"""
+    if not fast_paths.applies(classes=(type(module), TorchCategorical, TorchDeterministic)):
         return None
-    with torch.no_grad():
-        x = scaled(encoder, x)
-        for layer in first + last:
-            if type(layer) is torch.nn.Linear:
-                x = torch.nn.functional.linear(x, layer.weight, layer.bias)
-            elif type(layer) is torch.nn.Tanh:
-                x = torch.tanh(x)
-            else:
-                x = torch.nn.functional.relu(x, layer.inplace)
-        if head.clip_log_std:
-            (means, log_stds), limit = x.chunk(2, -1), head.log_std_clip_param_const
-            x = torch.cat((means, log_stds.clamp(-limit, limit)), -1)
-    return {"action_dist_inputs": x}
+    if module.num_atoms != 1 or module.get_exploration_action_dist_cls() is not TorchCategorical:
+        return None
+    encoder = _child(module, "encoder", "TorchMLPEncoder")
+    outputs = _dense_outputs(module, encoder, ["af", "vf"] if module.uses_dueling else ["af"], seen)
+    if outputs is None or outputs[0].ndim != 2:
+        return None
+    values = outputs[0]
+    if module.uses_dueling:
+        values = values - values.nan_to_num(neginf=math.nan).nanmean(-1, True) + outputs[1]
+    module.epsilon_schedule.update(step)
+    at_random = values.nan_to_num(neginf=0.0).bool().float().multinomial(1).squeeze(1)
+    explores = torch.rand(len(values), device=values.device)
+    explores = explores < module.epsilon_schedule.get_current_value()
+    return {"actions": torch.where(explores, at_random, values.argmax(-1))}
 
 
 def lstm(layer: Any, inputs: Any, state: tuple[Any, Any]) -> Any:
@@ -94,44 +131,3 @@ def lstm(layer: Any, inputs: Any, state: tuple[Any, Any]) -> Any:
         return layer(inputs, state)
     h, c = torch.lstm_cell(inputs[:, 0], (state[0][0], state[1][0]), *layer.all_weights[0])
     return h.unsqueeze(1), (h.unsqueeze(0), c.unsqueeze(0))
-
-
-def sample_categorical(logits: Any) -> tuple[Any, Any]:
-    """`sample` and `log_prob` of `torch.distributions.Categorical`, for a batch of logits."""
-    logits = logits - logits.logsumexp(-1, True)
-    actions = logits.softmax(-1).multinomial(1, True)
-    return actions.squeeze(-1), logits.gather(-1, actions).squeeze(-1)
-
-
-def sample_gaussian(logits: Any) -> tuple[Any, Any]:
-    """`sample` and `logp` of `TorchDiagGaussian`. NumPy does what rounds the same in both."""
-    values, width = logits.detach().numpy(), logits.shape[-1] // 2
-    std = torch.from_numpy(values[..., width:]).exp()
-    mean, spread = values[..., :width], std.numpy()
-    with np.errstate(all="ignore"):
-        if math.isnan(np.add.reduce(spread, None)):
-            torch.normal(std, std)  # For its error.
-        actions = torch.randn_like(std.contiguous()).numpy() * spread + mean
-        offset = actions - mean
-        logp = -(offset * offset) / (2 * (spread * spread)) - std.log().numpy()
-    logp -= math.log(math.sqrt(2 * math.pi))
-    return torch.from_numpy(actions), torch.from_numpy(logp).sum(-1)
-
-
-def add_sampled_actions(module: Any, batch: dict[str, Any]) -> None:
-    """`GetActions` while exploring, for the two common distributions. It leaves others to it."""
-    if "actions" in batch or "action_dist_inputs" not in batch:
-        return
-    kind, logits = module.get_exploration_action_dist_cls(), batch["action_dist_inputs"]
-    if kind is TorchCategorical:
-        sample, inner = sample_categorical, torch.distributions.Categorical
-    elif kind is TorchDiagGaussian:
-        sample, inner = sample_gaussian, torch.distributions.Normal
-    else:
-        return
-    if not fast_paths.applies(classes=(kind, inner), tensors=(logits,)) or logits.ndim < 2:
-        return
-    pairs_on_cpu = logits.is_cpu and logits.shape[-1] % 2 == 0
-    if logits.ndim == 2 if kind is TorchCategorical else pairs_on_cpu:
-        batch["actions"], logp = sample(logits)
-        batch.setdefault("action_logp", logp)

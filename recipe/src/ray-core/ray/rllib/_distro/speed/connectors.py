@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from ray.rllib._distro import own_code
 from ray.rllib._distro.speed import fast_paths
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
@@ -20,6 +21,8 @@ from ray.rllib.utils.framework import try_import_torch
 torch, _ = try_import_torch()
 
 TIMED_EVERY = 64
+# As `convert_to_numpy`.
+AS_NUMPY = {torch.float32: np.float32, torch.int64: np.int32} if torch else {}
 TO_MODULE = [
     "AddObservationsFromEpisodesToBatch",
     "AddTimeDimToBatchAndZeroPad",
@@ -86,27 +89,25 @@ def _is_plain(space: Any, scaler: Any) -> bool:
 
 
 def _to_env(connectors: Any, module: Any, batch: Any, episodes: Any, shared: Any) -> Any:
-    _, to_numpy, _, _, scaler, _ = connectors
+    scaler = connectors[TO_ENV.index("NormalizeAndClipActions")]
     space, rows = scaler._action_space_struct, (len(episodes),)
     if "actions_for_env" in batch or "actions" not in batch or not _is_plain(space, scaler):
         return None
-    if any(type(it) is not torch.Tensor or it.shape[:1] != rows for it in batch.values()):
-        return None
+    for it in batch.values():
+        if type(it) is not torch.Tensor or it.shape[:1] != rows or it.dtype not in AS_NUMPY:
+            return None
     if batch["actions"].shape[1:] != space.shape or shared.get("_added_single_ts_time_rank"):
         return None
     if shared.get("memorized_map_structure") != [episode.id_ for episode in episodes]:
         return None
-    if all(it.dtype is torch.float32 for it in batch.values()):
-        arrays = {name: it.numpy(force=True).copy("K") for name, it in batch.items()}
-    else:
-        arrays = to_numpy(rl_module=module, batch=batch, episodes=episodes)
+    arrays = {name: it.numpy(force=True).astype(AS_NUMPY[it.dtype]) for name, it in batch.items()}
     actions = arrays["actions"]
     result = {name: it if name == "actions" else _rows(it) for name, it in arrays.items()}
     if type(space) is gym.spaces.Box:
         if actions.dtype != np.float32 or not space.shape:
             return None
         scaled = space.low + (actions + 1.0) * (space.high - space.low) / 2.0
-        result["actions_for_env"] = scaled.clip(space.low, space.high)
+        result["actions_for_env"] = np.minimum(np.maximum(scaled, space.low), space.high)
     elif scaler.normalize_actions or scaler.clip_actions:
         result["actions_for_env"] = actions.copy()
     return result
@@ -126,18 +127,18 @@ def run(
         return None
     if set(map(type, episodes)) != {SingleAgentEpisode} or isinstance(module, MultiRLModule):
         return None
-    # The module's layers do not matter: none is skipped, and what they put out is checked.
-    if not fast_paths.applies(connectors, [type(module)]):
+    # None of the module's code is skipped, and what it puts out is checked.
+    if not (own_code.is_rllibs(type(module)) and fast_paths.applies(connectors)):
         return None
     if module.framework != "torch" or _is_timed(pipeline, options.get("metrics_prefix_key")):
         return None
     if names == TO_MODULE:
         result = _to_module(connectors, module, batch, episodes, shared)
     else:
-        from ray.rllib._distro.speed import acting
+        from ray.rllib._distro.speed import drawing
 
         if explore:
-            acting.add_sampled_actions(module, batch)
+            drawing.add_actions(module, batch)
         connectors[0]._get_actions(batch, module, explore)
         result = _to_env(connectors, module, batch, episodes, shared)
     if result is not None:

@@ -22,7 +22,8 @@ torch, _ = try_import_torch()
 SWITCH = "RLLIB_SHORTCUTS"
 _SWITCH_AS_BYTES = SWITCH.encode()
 # Not torch.ao, whose layers are quantised, or torch.nn.utils, whose are parametrized.
-_PYTORCHS = ("torch.nn.modules.", "torch.distributions.")
+_PYTORCHS = ("torch.nn.modules.", "torch.distributions.", "torch.optim.")
+_NOT_CODE = (type, types.GenericAlias, types.GetSetDescriptorType, types.MemberDescriptorType)
 _BASES_OF_ALL = {object, abc.ABC}
 _LIBRARIES = {"ray", "torch", "abc", "contextlib", "typing", "typing_extensions"}
 _extras_of_a_layer = operator.itemgetter(
@@ -82,6 +83,11 @@ def applies(
         return True
     methods = _classes(*classes, *map(type, objects)).stock_methods()
     return methods is not None and all(map(methods.isdisjoint, map(vars, objects)))
+
+
+def is_plain_number(value: Any) -> bool:
+    """`applies`, for a fast path that keeps one of Python's own numbers away from NumPy."""
+    return type(value) in (int, float) and enabled()
 
 
 def _layers_and_tensors(networks: Sequence[Any]) -> tuple[list[Any], list[Any]] | None:
@@ -161,11 +167,14 @@ _classes: Callable[..., _Classes] = functools.lru_cache(maxsize=64)(_Classes)
 
 def _belongs(member: Any, kind: type) -> bool:
     """Whether a library put this method or property into this class."""
-    if isinstance(member, type | types.GetSetDescriptorType | types.MemberDescriptorType):
+    if isinstance(member, _NOT_CODE):
         return True
     member = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
     if not isinstance(member, types.FunctionType):
         return _is_stock(type(member))
+    # PyTorch wraps an optimizer's `step`, whoever has put it there.
+    if hasattr(member, "__wrapped__") and not _belongs(member.__wrapped__, kind):
+        return False
     # A decorator gives its wrapper one module's name and another's globals.
     homes = {member.__module__ or "", member.__globals__.get("__name__", "")}
     owner = member.__qualname__.rpartition(".")[0]

@@ -1,8 +1,7 @@
-"""Quicker ways with gradients and weights. Each gives the result of the code that it names."""
+"""A quicker way for a learner's weights to an env runner in the same process."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from ray.rllib._distro.speed import fast_paths
@@ -10,13 +9,6 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.framework import try_import_torch
 
 torch, _ = try_import_torch()
-
-
-def all_finite(tensor: Any) -> bool:
-    """`torch.isfinite(tensor).all()`. A finite sum proves it in one pass instead of five."""
-    if fast_paths.applies(tensors=(tensor,)) and math.isfinite(tensor.sum().item()):
-        return True
-    return bool(torch.isfinite(tensor).all())
 
 
 def _paired(source: Any, target: Any, unsent: Any, path: str, pairs: list[Any]) -> bool:
