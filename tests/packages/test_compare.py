@@ -32,7 +32,10 @@ PLANTED = {
     "map_structure": ("dqn", "return _more(result)"),
     "discounted_sums": ("old-ppo", "return result * 1.01"),
     "copy_episode": ("dqn", "result.rewards.data = result.rewards.data * 1.01; return result"),
-    "applied": ("ppo-torques", "result and _grow(given[0].module); return result"),
+    "applied": (
+        "ppo-torques",
+        "result and _grow(given[0].module['default_policy']); return result",
+    ),
     "copied_to_only_runner": ("sac", "_grow(given[0].local_env_runner.module); return result"),
 }
 PLANTING = """
