@@ -12,7 +12,7 @@ import operator
 import posix
 import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, get_origin
 
 from ray.rllib._distro import own_code
 from ray.rllib.utils.framework import try_import_torch
@@ -23,7 +23,6 @@ SWITCH = "RLLIB_SHORTCUTS"
 _SWITCH_AS_BYTES = SWITCH.encode()
 # Not torch.ao, whose layers are quantised, or torch.nn.utils, whose are parametrized.
 _PYTORCHS = ("torch.nn.modules.", "torch.distributions.", "torch.optim.")
-_NOT_CODE = (type, types.GenericAlias, types.GetSetDescriptorType, types.MemberDescriptorType)
 _BASES_OF_ALL = {object, abc.ABC}
 _LIBRARIES = {"ray", "torch", "abc", "contextlib", "typing", "typing_extensions"}
 _extras_of_a_layer = operator.itemgetter(
@@ -167,7 +166,9 @@ _classes: Callable[..., _Classes] = functools.lru_cache(maxsize=64)(_Classes)
 
 def _belongs(member: Any, kind: type) -> bool:
     """Whether a library put this method or property into this class."""
-    if isinstance(member, _NOT_CODE):
+    if isinstance(member, type | types.GetSetDescriptorType | types.MemberDescriptorType):
+        return True
+    if get_origin(member):  # An alias of a type, which is callable but no code.
         return True
     member = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
     if not isinstance(member, types.FunctionType):
