@@ -24,7 +24,7 @@ _SWITCH_AS_BYTES = SWITCH.encode()
 # Not torch.ao, whose layers are quantised, or torch.nn.utils, whose are parametrized.
 _PYTORCHS = ("torch.nn.modules.", "torch.distributions.", "torch.optim.")
 _BASES_OF_ALL = {object, abc.ABC}
-_LIBRARIES = {"ray", "torch", "abc", "contextlib", "typing", "typing_extensions"}
+_LIBRARIES = {"ray", "torch", "abc", "contextlib", "typing", "typing_extensions", "warnings"}
 _extras_of_a_layer = operator.itemgetter(
     "_forward_hooks",
     "_forward_pre_hooks",
