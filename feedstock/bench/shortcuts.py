@@ -13,7 +13,7 @@ import runpy
 import statistics
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from unittest import mock
 
 from time_to_learn import SETTINGS
@@ -26,7 +26,6 @@ PAIRS = 25
 class Shortcut(NamedTuple):
     functions: str  # In ray.rllib._distro.speed, with spaces between them.
     workload: str  # The one that it helps most.
-    instead: Callable[..., Any] = lambda *_: None
 
 
 SHORTCUTS = {
@@ -36,8 +35,6 @@ SHORTCUTS = {
     "drawing from a Gaussian": Shortcut("drawing.add_actions", "ppo"),
     "drawing from a squashed Gaussian": Shortcut("drawing.add_actions", "starting sac"),
     "drawing from choices": Shortcut("drawing.add_actions", "ppo-discrete"),
-    "eval mode": Shortcut("acting._in_eval_mode", "ppo-lstm"),
-    "one step of an LSTM": Shortcut("acting.lstm", "ppo-lstm", lambda layer, *given: layer(*given)),
     "Adam": Shortcut("adam.applied", "starting sac"),
     "weights to the runner": Shortcut("weights.copied_to_only_runner", "dqn"),
     "replay into a batch": Shortcut("connectors.replayed_batch", "dqn"),
@@ -72,7 +69,7 @@ def slowdown_without(shortcut: Shortcut) -> float:
         with contextlib.ExitStack() as patches:
             for name in shortcut.functions.split():
                 target = f"ray.rllib._distro.speed.{name}"
-                patches.enter_context(mock.patch(target, shortcut.instead))
+                patches.enter_context(mock.patch(target, lambda *_: None))
             without = cpu_seconds(train)
         ratios.append(without / cpu_seconds(train))
     return float(statistics.median(ratios))

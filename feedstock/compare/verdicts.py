@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -12,8 +11,6 @@ from typing import Any
 from ..series.patch_files import Difference
 
 ERROR = "error"
-# Before a pattern, it excuses only a change of rounding.
-ROUGHLY = "~"
 Facts = Mapping[str, Any]
 
 
@@ -28,20 +25,6 @@ class Verdict:
 
 def _same(first: Any, second: Any) -> bool:
     return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)  # NaN too.
-
-
-def _close(first: Any, second: Any) -> bool:
-    if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(_close, first, second))
-    try:
-        return math.isclose(float(first), float(second), rel_tol=1e-5, abs_tol=1e-6)
-    except (TypeError, ValueError):
-        return False
-
-
-def _excuses(pattern: str, fact: str, values: tuple[Any, Any]) -> bool:
-    bare = pattern.removeprefix(ROUGHLY)
-    return fnmatchcase(fact, bare) and (bare == pattern or _close(*values))
 
 
 def _short(facts: Facts, key: str) -> str:
@@ -68,8 +51,8 @@ def judge(name: str, ours: Facts, theirs: Facts, declared: Iterable[Difference])
     ]
     patches, problems = set(), []
     for key in differing:
-        fact, values = f"{name}/{key}", (ours.get(key), theirs.get(key))
-        excuses = {d.patch for d in declared if any(_excuses(p, fact, values) for p in d.shows)}
+        fact = f"{name}/{key}"
+        excuses = {d.patch for d in declared if any(fnmatchcase(fact, p) for p in d.shows)}
         patches |= excuses
         if not excuses:
             problems.append(_describe(key, ours, theirs))
@@ -89,7 +72,7 @@ def stale(declared: Iterable[Difference], verdicts: list[Verdict], known: list[s
     differing = [fact for verdict in verdicts for fact in verdict.differing]
     problems = []
     for difference in declared:
-        for pattern in (it.removeprefix(ROUGHLY) for it in difference.shows):
+        for pattern in difference.shows:
             programs = {name for name in known if fnmatchcase(name, pattern.partition("/")[0])}
             if programs <= ran and not any(fnmatchcase(fact, pattern) for fact in differing):
                 why = "no longer shows" if programs else "names no program"

@@ -19,7 +19,6 @@ FILE_OF = {
 # For each of them: a program that uses it, and what makes its result 1% wrong.
 PLANTED = {
     "explored": ("ppo-torques", "return _more(result)"),
-    "lstm": ("ppo-lstm-shared", "return result[0] * 1.01, result[1]"),
     "categorical": ("ppo-raw-advantages", "return result[0], result[1] * 1.01"),
     "gaussian": ("ppo-torques", "return result[0] * 1.01, result[1]"),
     "squashed_gaussian": ("sac", "return result[0] * 1.01, result[1]"),

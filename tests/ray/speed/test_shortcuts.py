@@ -98,11 +98,10 @@ def test_the_switch_decides_for_each_of_them(switch, monkeypatch):
     monkeypatch.setenv("RLLIB_SHORTCUTS", switch)
     dqn, sac = training(DQNConfig(), "CartPole-v1"), training(SACConfig(), "Pendulum-v1")
     learning = [TorchRLModule.set_state, BatchIndividualItems.__call__, torch.optim.Adam.step]
-    memory = [torch.nn.LSTM.forward, torch.nn.Module.eval, to_snake_case]
     metrics = [MeanStats.reduce, MeanStats.merge, MetricsLogger._maybe_create_stats_object]
     for action, long_ways, times in [
         (sampling(), LONG_WAYS_OF_SAMPLING, 50),
-        (sampling(use_lstm=True, lstm_cell_size=4), memory, 50),
+        (sampling(use_lstm=True, lstm_cell_size=4), [to_snake_case], 50),
         (dqn.train, [*learning, DefaultDQNTorchRLModule._forward_exploration], 20),
         (dqn.train, metrics, 150),
         (sac.train, [*learning, TorchSquashedGaussian.sample], 20),
@@ -199,16 +198,9 @@ def test_dqn_explores_with_the_same_actions(settings):
         torch.manual_seed(1)
         return [explore(step)["actions"] for step in range(10)], torch.rand(1)
 
-    quick = actions(lambda step: acting.explored(module, batch, {"t": step}))
+    quick = actions(lambda step: module.forward_exploration(batch, t=step))
     general = actions(lambda step: module._forward_exploration(batch, t=step))
     torch.testing.assert_close(quick, general, rtol=0, atol=0)
-
-
-@pytest.mark.parametrize("mode", [True, False])
-def test_exploring_leaves_every_layer_in_its_mode(mode):
-    module = acting_module(fcnet_activation="elu").train(mode)
-    assert acting.explored(module, {"obs": torch.randn(4, 3)}, {})
-    assert {layer.training for layer in module.modules()} == {mode}
 
 
 VALUES = st.integers(-9, 9) | st.floats(-9, 9) | st.just(np.nan)
@@ -234,13 +226,6 @@ def test_quick_metrics_give_the_same_numbers(rounds):
     with pytest.MonkeyPatch.context() as general:
         general.setenv("RLLIB_SHORTCUTS", "0")
         assert quick == run()
-
-
-@pytest.mark.parametrize("bias", [True, False])
-def test_one_step_of_an_lstm(bias):
-    layer = torch.nn.LSTM(5, 7, bias=bias, batch_first=True).eval()
-    inputs, state = torch.randn(3, 1, 5), (torch.randn(1, 3, 7), torch.randn(1, 3, 7))
-    torch.testing.assert_close(acting.lstm(layer, inputs, state), layer(inputs, state))
 
 
 @quickly

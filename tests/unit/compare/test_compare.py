@@ -32,13 +32,6 @@ def test_a_declaration_excuses_only_itself(ours, problems):
     assert [problem.partition(":")[0] for problem in verdict.problems] == problems
 
 
-@pytest.mark.parametrize(("weight", "excused"), [(1.0000001, True), (1.001, False), (None, False)])
-def test_a_declared_rounding_excuses_nothing_larger(weight, excused):
-    declared = [Difference("a-patch", "It rounds.", ("~ppo/*",))]
-    verdict = verdicts.judge("ppo", {"weights": [weight]}, {"weights": [1.0]}, declared)
-    assert bool(verdict.problems) != excused
-
-
 def test_a_declaration_excuses_no_other_program():
     assert verdicts.judge("sac", {**STOCK, "weights-0": [0, 0]}, STOCK, DECLARED).problems
 

@@ -1,6 +1,6 @@
 """Quicker ways through the default networks, for the few observations of one env step.
 
-Except for `lstm`, each gives, bit for bit, the result of the general code that it names.
+Each gives, bit for bit, the result of the general code that it names.
 """
 
 from __future__ import annotations
@@ -64,27 +64,12 @@ def _dense_outputs(module: Any, encoder: Any, names: list[str], x: Any) -> list[
 
 def explored(module: Any, batch: Any, options: dict[str, Any]) -> Any:
     """`forward_exploration`, or None."""
-    kind, done = type(module).__name__, None
+    kind = type(module).__name__
     if kind == "DefaultPPOTorchRLModule" and type(batch) is dict:
-        done = _through_dense_ppo(module, batch.get("obs"))
-    elif kind == "DefaultDQNTorchRLModule" and type(batch) is dict and options.keys() == {"t"}:
-        done = _through_dense_dqn(module, batch.get("obs"), options["t"])
-    return done or _in_eval_mode(module, batch, options)
-
-
-def _in_eval_mode(module: Any, batch: Any, options: dict[str, Any]) -> Any:
-    """`eval` and `train` spend their time in `__setattr__`, for every layer."""
-    if not fast_paths.applies(networks=(module,)):
-        return None
-    layers, was_training = [module], module.training
-    for layer in layers:
-        layers += layer._modules.values()
-        vars(layer)["training"] = False
-    try:
-        return module._forward_exploration(batch, **options)
-    finally:
-        for layer in layers:
-            vars(layer)["training"] = was_training
+        return _through_dense_ppo(module, batch.get("obs"))
+    if kind == "DefaultDQNTorchRLModule" and type(batch) is dict and options.keys() == {"t"}:
+        return _through_dense_dqn(module, batch.get("obs"), options["t"])
+    return None
 
 
 def _through_dense_ppo(module: Any, seen: Any) -> dict[str, Any] | None:
@@ -114,20 +99,3 @@ def _through_dense_dqn(module: Any, seen: Any, step: int) -> dict[str, Any] | No
     explores = torch.rand(len(values), device=values.device)
     explores = explores < module.epsilon_schedule.get_current_value()
     return {"actions": torch.where(explores, at_random, values.argmax(-1))}
-
-
-def lstm(layer: Any, inputs: Any, state: tuple[Any, Any]) -> Any:
-    """`layer(inputs, state)`. For one step, oneDNN would repack all the weights.
-
-    This one rounds differently, in the last bit.
-    """
-    if not (
-        type(layer) is torch.nn.LSTM
-        and not (layer.training or layer.bidirectional or layer.proj_size)
-        and fast_paths.applies(networks=(layer,), tensors=(inputs, *state))
-        and (layer.batch_first and inputs.is_cpu and inputs.ndim == 3)
-        and inputs.shape[1] == layer.num_layers == len(state[0]) == len(state[1]) == 1
-    ):
-        return layer(inputs, state)
-    h, c = torch.lstm_cell(inputs[:, 0], (state[0][0], state[1][0]), *layer.all_weights[0])
-    return h.unsqueeze(1), (h.unsqueeze(0), c.unsqueeze(0))
