@@ -1,13 +1,15 @@
 """isolated.py COMMAND...: run a command that starts Ray, on loopback only.
 
-On Linux the command gets network and process namespaces of its own, so it can reach
-nothing else and leaves no process behind. Where the kernel refuses (most containers)
+On Linux the command gets a network, processes and shared memory of its own, so it can
+reach nothing else and leaves no process behind. Where the kernel refuses (most containers)
 and on macOS, the settings below are what keeps Ray on loopback.
 """
 
+import contextlib
 import ctypes
 import fcntl
 import os
+import shutil
 import signal
 import socket
 import struct
@@ -20,7 +22,8 @@ CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 CLONE_NEWPID, CLONE_NEWNET = 0x20000000, 0x40000000
 PR_SET_PDEATHSIG = 1
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
-MS_NOSUID_NODEV_NOEXEC = 0xE
+MS_NOSUID_NODEV_NOEXEC, MS_BIND_REC = 0xE, 0x5000
+SHARED_MEMORY = Path("/dev/shm")
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -51,6 +54,26 @@ def enter_namespaces():
         fcntl.ioctl(probe, SIOCSIFFLAGS, struct.pack("16sH14x", b"lo", IFF_UP))
 
 
+def mount(source, target, kind=None, flags=0, options=None):
+    if libc.mount(os.fsencode(source), os.fsencode(target), kind, flags, options):
+        raise OSError(ctypes.get_errno(), "mount")
+
+
+def own_shared_memory():
+    """OpenMP names a file there by the process id, and crashes if another run has the same one.
+
+    Folders stay visible, because some people keep an environment or TMPDIR there.
+    """
+    size = shutil.disk_usage(SHARED_MEMORY).total
+    hidden = Path(f"/proc/self/fd/{os.open(SHARED_MEMORY, os.O_PATH)}")
+    mount("tmpfs", SHARED_MEMORY, b"tmpfs", options=b"size=%d" % size)
+    for folder in filter(os.path.isdir, hidden.iterdir()):
+        # Its owner may be removing it.
+        with contextlib.suppress(FileNotFoundError):
+            (SHARED_MEMORY / folder.name).mkdir()
+            mount(folder, SHARED_MEMORY / folder.name, flags=MS_BIND_REC)
+
+
 def fork(function):
     """Run `function` in a child, and return its exit status. Reaps orphans too."""
     child = os.fork()
@@ -71,8 +94,9 @@ def fork(function):
 
 def in_namespaces(function):
     def as_init():
-        if libc.mount(b"proc", b"/proc", b"proc", MS_NOSUID_NODEV_NOEXEC, None):
-            raise OSError(ctypes.get_errno(), "mount")
+        mount("proc", "/proc", b"proc", MS_NOSUID_NODEV_NOEXEC)
+        if SHARED_MEMORY.is_dir():
+            own_shared_memory()
         return fork(function)
 
     def outside():

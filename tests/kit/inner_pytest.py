@@ -1,6 +1,7 @@
 """Runs pytest in an installed environment, and reports each of its tests in this run."""
 
 import os
+import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +36,9 @@ def run_pytest(prefix, tests, variables, *options):
             pytest.ExitCode.TESTS_FAILED,
             pytest.ExitCode.NO_TESTS_COLLECTED,
         )
-        assert ran.returncode in ended and report.exists(), ran.stdout[-8000:]
+        # A crash names its cause first, and then prints more frames than the tail holds.
+        crashes = "".join(re.findall(r"Fatal Python error.*\n(?:.*\n){0,6}", ran.stdout))
+        assert ran.returncode in ended and report.exists(), crashes or ran.stdout[-8000:]
         results = [_result(case) for case in ElementTree.parse(report).iter("testcase")]
     return results, ran.stdout
 
