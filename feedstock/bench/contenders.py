@@ -156,6 +156,7 @@ class Contenders:
 
         def run(turn: int) -> dict[str, float]:
             variables = {**OBJECT_STORE, "PYTHONPATH": python_path, "SEED": str(turn)}
+            variables["SB3_LOGDIR"] = str(self.scratch)  # Or each run leaves folders in /tmp.
             command: Command = [
                 "timeout",
                 LONGEST_RUN,

@@ -166,12 +166,17 @@ def other_tasks(c: Contenders) -> dict[str, Run]:
 
 
 def time_to_learn_tf(c: Contenders) -> dict[str, Run]:
-    race = map(str, races.MAIN[0])
-    return {"our starting settings": c.workload(c.tf, "ours", *race, script="time_to_learn.py")}
+    race = races.MAIN[0]
+    ours = c.workload(c.tf, "ours", *map(str, race), script="time_to_learn.py")
+    return {
+        "Stable-Baselines3's defaults": _racing(c, "baselines", [race]),
+        "our starting settings": ours,
+    }
 
 
 def shortcuts(c: Contenders) -> dict[str, Run]:
-    return {"ours": c.workload(c.torch, script="shortcuts.py")}
+    script = partial(c.workload, script="shortcuts.py")
+    return {"ours": _together([script(c.torch, "torch"), script(c.tf, "tf")])}
 
 
 def defaults(c: Contenders) -> dict[str, Run]:
@@ -287,6 +292,6 @@ MEASURES = {
 }
 # The others run once: they are about memory and size, which hardly vary, or take minutes.
 RUNS = {"import-torch": 2, "import-tf": 2, "networks": 3, "one-action": 3}
-RUNS |= {"time-to-learn": 5, "other-tasks": 3, "time-to-learn-tf": 3, "defaults": 3}  # The seeds.
+RUNS |= {"time-to-learn": 5, "other-tasks": 3, "time-to-learn-tf": 5, "defaults": 3}  # The seeds.
 # Repeated until a difference of 10% is settled.
 SETTLED = {"train-cpu", "train-cpu-tf"}

@@ -1,4 +1,4 @@
-"""shortcuts.py [SHORTCUT...]: the CPU time of training without each fast path, to that with it.
+"""shortcuts.py FLAVOUR: the CPU time of training without each fast path, to that with it.
 
 Short iterations take turns in one process, so that the machine's changing speed cancels out.
 """
@@ -26,6 +26,7 @@ PAIRS = 25
 class Shortcut(NamedTuple):
     functions: str  # In ray.rllib._distro.speed, with spaces between them.
     workload: str  # The one that it helps most.
+    flavour: str = "torch"
 
 
 SHORTCUTS = {
@@ -41,11 +42,12 @@ SHORTCUTS = {
     "logging metrics": Shortcut("metrics.logged_before fast_paths.is_plain_number", "dqn"),
     "reducing metrics": Shortcut("metrics.reduced", "dqn"),
     "merging metrics": Shortcut("metrics.merged", "dqn"),
+    "batches of the old API stack": Shortcut("episodes.viewed_steps", "starting ppo", "tf"),
 }
 
 
 def short_iteration(workload: str) -> Callable[[], object]:
-    """Of a workload of training_loops.py, or of the starting settings of DQN or SAC."""
+    """Of a workload of training_loops.py, or of an algorithm's starting settings."""
     if workload in ON_POLICY:
         config = rllib_config(workload).training(train_batch_size=256)
     elif workload in OFF_POLICY:
@@ -55,7 +57,7 @@ def short_iteration(workload: str) -> Callable[[], object]:
         config = runpy.run_path(str(SETTINGS))[name]().debugging(seed=0)
         config.environment("Pendulum-v1" if name == "sac" else "CartPole-v1")
         config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=200)
-    if workload not in ON_POLICY:
+    if "ppo" not in workload:
         config.training(num_steps_sampled_before_learning_starts=32)
     algorithm = config.build_algo()
     for _ in range(3):
@@ -83,10 +85,13 @@ def growth_with_scipy_signal() -> float:
     return float(total_pss_mb() / before)
 
 
-def main(*names: str) -> dict[str, float]:
-    figures = {"discounting: memory without, to with": growth_with_scipy_signal()}
-    for name in names or SHORTCUTS:
-        figures[f"{name}: CPU time without, to with"] = slowdown_without(SHORTCUTS[name])
+def main(flavour: str) -> dict[str, float]:
+    figures = {}
+    if flavour == "torch":
+        figures["discounting: memory without, to with"] = growth_with_scipy_signal()
+    for name, shortcut in SHORTCUTS.items():
+        if shortcut.flavour == flavour:
+            figures[f"{name}: CPU time without, to with"] = slowdown_without(shortcut)
     return figures
 
 
