@@ -30,6 +30,7 @@ PLANTED = {
     ),
     "map_structure": ("dqn", "return _more(result)"),
     "discounted_sums": ("old-ppo", "return result * 1.01"),
+    "viewed_steps": ("old-ppo", "return _more(result)"),
     "copy_episode": ("dqn", "result.rewards.data = result.rewards.data * 1.01; return result"),
     "applied": (
         "ppo-torques",

@@ -39,6 +39,20 @@ def discounted_sums(rewards: Any, gamma: float) -> Any:
     return np.array(sums)
 
 
+def viewed_steps(column: Any, first: Any, count: int, stride: int) -> Any:
+    """`ray.rllib.evaluation.collectors.agent_collector.AgentCollector.build_for_training`
+
+    Its loop over the steps of one column, as one lookup. None where that loop has to pad.
+    """
+    plain = type(column) is np.ndarray and column.dtype.kind in "biuf" and column.dtype.isnative
+    if not (plain and count > 0 and fast_paths.applies()):
+        return None
+    places = np.add.outer(np.arange(count) * stride, first)
+    if places.max() >= len(column):
+        return None
+    return column[places[:, 0] if len(first) == 1 else places]
+
+
 def copy_episode(episode: Any) -> Any:
     """`copy.deepcopy(episode)`, except that the copy shares the spaces."""
     spaces = episode.observation_space, episode.action_space
