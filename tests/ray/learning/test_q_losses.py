@@ -222,3 +222,14 @@ def test_cql_stops_imitating_and_stays_so_after_a_restore(mode, tmp_path):
     with trainee(mode, "CQL", bc_iters=4) as it:
         it.algorithm.restore(str(tmp_path))
         assert not imitates(it), "It imitated again"
+
+
+@needs_torch
+def test_discrete_sac_prefers_the_better_action_with_one_critic():
+    actions = np.arange(24) % 2
+    with trainee("new", "SAC", "discrete", twin_q=False) as it:
+        for _ in range(100):
+            errors = it.update(last_steps(actions, 1 + actions))["td_error"]
+        worse, better = it.scores()
+    assert np.max(convert_to_numpy(errors)) < 0.05
+    assert better > worse + 1
