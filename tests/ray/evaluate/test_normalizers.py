@@ -21,6 +21,7 @@ from scenarios import normalized_worlds as worlds
 from scenarios.normalized_worlds import Normalized, envs_of, statistics, tiny
 from scenarios.processes import run_on_stock
 from scenarios.scored_worlds import Slider
+from scenarios.tiny_configs import stopping
 from small_runs import eventually, on_runners
 from training import built
 
@@ -29,14 +30,6 @@ pytestmark = pytest.mark.environments("torch", "tf")
 TORCH = flavour.selected() == "torch"
 only_torch = pytest.mark.skipif(not TORCH, reason="TensorFlow has no new API stack")
 both_stacks = pytest.mark.parametrize("old_stack", [False, True] if TORCH else [True])
-
-
-@contextlib.contextmanager
-def stopping(algorithm):
-    try:
-        yield algorithm
-    finally:
-        algorithm.stop()
 
 
 def trained(config, folder):

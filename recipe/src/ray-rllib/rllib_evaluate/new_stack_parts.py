@@ -25,6 +25,10 @@ def rl_modules(checkpoint: Path, policy_id: str | None, every: bool = False) -> 
     policy_id = min(specs) if every else checkpoints.choose("policy", policy_id, specs)
     if kind is MultiRLModule and not every:  # A user's own may share parts between its modules.
         specs = {policy_id: specs[policy_id]}
+    for name, spec in specs.items():
+        # Several learners store their wrapper here, and the module's class in its own folder.
+        if spec.module_class.__name__ == "TorchDDPRLModule":
+            spec.module_class = checkpoints.constructor(folder / name)[0]
     modules = kind(*arguments, **{**keywords, "rl_module_specs": specs, "inference_only": True})
     for name in specs:
         modules[name].set_state(checkpoints.read(folder / name, "module_state"))
