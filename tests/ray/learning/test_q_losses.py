@@ -1,13 +1,15 @@
 """What the losses of DQN, SAC, TQC, CQL and IQL make of batches that are written by hand."""
 
 import contextlib
+import copy
 
 import numpy as np
 import pytest
 import tree
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.sac import SACConfig
-from ray.rllib.policy.sample_batch import SampleBatch
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils.numpy import convert_to_numpy
 from scenarios.cells import Cell
 from scenarios.known_answers import config_for, torch
@@ -233,3 +235,24 @@ def test_discrete_sac_prefers_the_better_action_with_one_critic():
         worse, better = it.scores()
     assert np.max(convert_to_numpy(errors)) < 0.05
     assert better > worse + 1
+
+
+@needs_torch
+@pytest.mark.parametrize("name", ["SAC", "IQL", slow("DQN"), slow("TQC"), slow("CQL")])
+def test_an_added_module_learns_as_the_first_one_does(name):
+    is_box = Cell("new", name, "choice").box
+    actions = np.float32(np.linspace(-0.9, 0.9, 24))[:, None] if is_box else np.arange(24) % 2
+    batch = last_steps(actions, np.linspace(-1, 1, 24))
+    with trainee("new", name) as it:
+        it.learner.add_module(module_id="added", module_spec=RLModuleSpec.from_module(it.network))
+        start, learned = copy.deepcopy(it.network.state_dict()), []
+        for module_id in ("added", "default_policy"):
+            module = it.learner.module[module_id]
+            module.load_state_dict(start)
+            torch.manual_seed(0)
+            for _ in range(5):
+                it.learner.update(
+                    batch=MultiAgentBatch({module_id: batch.copy()}, 24), timesteps={}
+                )
+            learned.append(copy.deepcopy(module.state_dict()))
+    torch.testing.assert_close(*learned)
