@@ -41,7 +41,9 @@ def configure_q_learning(cell, config):
             config.training(lr=rate, model=model, hiddens=[width])
         return
     # The temperature must fall in time, until the entropy is worth little beside the rewards.
-    rates = {"actor": RATE * (1 + is_tiny), "critic": RATE, "entropy": 0.03 if is_tiny else 0.1}
+    # Where every action is as good, a quicker one falls to 0 and then overshoots a thousandfold.
+    entropy = 0.03 if is_tiny or cell.task == "in-turn" else 0.1
+    rates = {"actor": RATE * (1 + is_tiny), "critic": RATE, "entropy": entropy}
     if cell.mode == "new":
         config.training(lr=None, actor_lr=rates["actor"], critic_lr=RATE, alpha_lr=rates["entropy"])
     else:
