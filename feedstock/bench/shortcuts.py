@@ -5,7 +5,6 @@ Short iterations take turns in one process, so that the machine's changing speed
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import json
 import os
@@ -24,7 +23,7 @@ PAIRS = 25
 
 
 class Shortcut(NamedTuple):
-    functions: str  # In ray.rllib._distro.speed, with spaces between them.
+    function: str  # In ray.rllib._distro.speed.
     workload: str  # The one that it helps most.
     flavour: str = "torch"
 
@@ -39,7 +38,6 @@ SHORTCUTS = {
     "Adam": Shortcut("adam.applied", "starting sac"),
     "weights to the runner": Shortcut("weights.copied_to_only_runner", "dqn"),
     "replay into a batch": Shortcut("connectors.replayed_batch", "dqn"),
-    "logging metrics": Shortcut("metrics.logged_before fast_paths.is_plain_number", "dqn"),
     "reducing metrics": Shortcut("metrics.reduced", "dqn"),
     "merging metrics": Shortcut("metrics.merged", "dqn"),
     "batches of the old API stack": Shortcut("episodes.viewed_steps", "starting ppo", "tf"),
@@ -68,10 +66,7 @@ def short_iteration(workload: str) -> Callable[[], object]:
 def slowdown_without(shortcut: Shortcut) -> float:
     train, ratios = short_iteration(shortcut.workload), []
     for _ in range(PAIRS):
-        with contextlib.ExitStack() as patches:
-            for name in shortcut.functions.split():
-                target = f"ray.rllib._distro.speed.{name}"
-                patches.enter_context(mock.patch(target, lambda *_: None))
+        with mock.patch(f"ray.rllib._distro.speed.{shortcut.function}", lambda *_: None):
             without = cpu_seconds(train)
         ratios.append(without / cpu_seconds(train))
     return float(statistics.median(ratios))

@@ -30,7 +30,6 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.rllib.utils.metrics.stats import MeanStats
-from ray.rllib.utils.metrics.stats.utils import safe_isnan
 from ray.rllib.utils.metrics.utils import to_snake_case
 from scenarios.processes import run_python
 from small_runs import small_ppo
@@ -98,7 +97,7 @@ def test_the_switch_decides_for_each_of_them(switch, monkeypatch):
     monkeypatch.setenv("RLLIB_SHORTCUTS", switch)
     dqn, sac = training(DQNConfig(), "CartPole-v1"), training(SACConfig(), "Pendulum-v1")
     learning = [TorchRLModule.set_state, BatchIndividualItems.__call__, torch.optim.Adam.step]
-    metrics = [MeanStats.reduce, MeanStats.merge, MetricsLogger._maybe_create_stats_object]
+    metrics = [MeanStats.reduce, MeanStats.merge]
     for action, long_ways, times in [
         (sampling(), LONG_WAYS_OF_SAMPLING, 50),
         (sampling(use_lstm=True, lstm_cell_size=4), [to_snake_case], 50),
@@ -109,9 +108,6 @@ def test_the_switch_decides_for_each_of_them(switch, monkeypatch):
         assert long_ways_taken(action, long_ways, times) == (long_ways if switch == "0" else [])
     dqn.stop()
     sac.stop()
-    with mock.patch.object(np, "isnan", wraps=np.isnan) as in_numpy:
-        assert [safe_isnan(it) for it in (1, 1.5, np.inf, np.nan)] == [False, False, False, True]
-    assert in_numpy.called == (switch == "0")
 
 
 @pytest.mark.parametrize("value", ["off", "2", " 0"])

@@ -84,11 +84,6 @@ def applies(
     return methods is not None and all(map(methods.isdisjoint, map(vars, objects)))
 
 
-def is_plain_number(value: Any) -> bool:
-    """`applies`, for a fast path that keeps one of Python's own numbers away from NumPy."""
-    return type(value) in (int, float) and enabled()
-
-
 def _layers_and_tensors(networks: Sequence[Any]) -> tuple[list[Any], list[Any]] | None:
     """None if a layer is a user's, has a hook or is shared."""
     if any(_hooks_on_all_layers(torch.nn.modules.module)):

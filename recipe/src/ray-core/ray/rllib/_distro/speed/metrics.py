@@ -11,24 +11,11 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from ray.rllib._distro import own_code
 from ray.rllib._distro.speed import fast_paths
 from ray.rllib.utils.metrics.stats import EmaStats, LifetimeSumStats, MeanStats, SumStats
 
 NUMBERS = (int, float, np.float64, np.int64)
 KINDS = (MeanStats, SumStats, LifetimeSumStats, EmaStats)
-
-
-def logged_before(logger: Any, key: Any) -> Any:
-    """The statistic that `log_value` and `log_time` would find under this key, or None."""
-    if not (own_code.is_rllibs(type(logger)) and fast_paths.applies()):
-        return None
-    found = logger.stats
-    for part in key if type(key) is tuple else (key,):
-        if type(part) is not str or type(found) is not dict:
-            return None
-        found = found.get(part)
-    return found if type(found) in KINDS else None
 
 
 def _blank(stats: Any, **changes: Any) -> Any:
