@@ -243,7 +243,9 @@ def test_an_added_module_learns_as_the_first_one_does(name):
     is_box = Cell("new", name, "choice").box
     actions = np.float32(np.linspace(-0.9, 0.9, 24))[:, None] if is_box else np.arange(24) % 2
     batch = last_steps(actions, np.linspace(-1, 1, 24))
-    with trainee("new", name) as it:
+    # Stock Ray builds neither without this setting.
+    settings = {"dataset_num_iters_per_learner": 1} if name in ("IQL", "CQL") else {}
+    with trainee("new", name, **settings) as it:
         it.learner.add_module(module_id="added", module_spec=RLModuleSpec.from_module(it.network))
         start, learned = copy.deepcopy(it.network.state_dict()), []
         for module_id in ("added", "default_policy"):
