@@ -5,7 +5,7 @@
 # `python3 -m feedstock renumber` rewrites these two. The second is a digest of all that
 # goes into the packages, so that changed packages never ship under an old name.
 {% set build_number = 32 %}
-{% set contents = "594056b" %}
+{% set contents = "8584973" %}
 
 # The newest TensorFlow that exports every symbol the Metal plug-in imports.
 {% set tensorflow_version = "2.19.1" %}
